@@ -1,0 +1,52 @@
+package reactor
+
+import "time"
+
+const (
+	// pollWindow is how long an idle loop looks for work before it sleeps. It covers a fast disk's flush.
+	pollWindow = 200 * time.Microsecond
+	// A yield that takes this long has given a whole time slice to another busy thread.
+	contendedYield = time.Millisecond
+	minPollPause   = 100 * time.Millisecond
+	maxPollPause   = 10 * time.Second
+)
+
+// Run turns the loop until Stop. With poll, an idle loop keeps looking for work briefly before it sleeps.
+func (r *Reactor) Run(poll bool) {
+	var idle idler
+	for wait := time.Duration(0); !r.stopped; {
+		switch worked := r.Turn(wait); {
+		case worked:
+			idle.since, wait = r.backend.Now(), 0
+		case poll && idle.keepPolling(r):
+			wait = 0
+		default:
+			wait = r.PrepareToSleep()
+		}
+	}
+}
+
+// idler decides between polling and sleeping. Polling saves a wake-up, but beside a busy thread each yield
+// costs a time slice, whereas a sleeper preempts that thread. So polling pauses when the core is contended.
+type idler struct {
+	since       time.Duration
+	pausedUntil time.Duration
+	pause       time.Duration
+}
+
+func (i *idler) keepPolling(r *Reactor) bool {
+	if r.now-i.since > pollWindow || r.now < i.pausedUntil {
+		return false
+	}
+	// The kernel worker that finishes a flush may be waiting for this core.
+	r.backend.Yield()
+	now := r.backend.Now()
+	if now-r.now > contendedYield {
+		if now-i.pausedUntil > i.pause {
+			i.pause = 0
+		}
+		i.pause = min(max(4*i.pause, minPollPause), maxPollPause)
+		i.pausedUntil = now + i.pause
+	}
+	return true
+}
