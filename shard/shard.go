@@ -1,0 +1,111 @@
+// Package shard joins reactors into a machine: one pinned thread each, a memory budget each, and a mesh of
+// lock-free queues between them. A Shard is used only on its own thread. Ordinary goroutines use the Gateway.
+package shard
+
+import (
+	"go.uber.org/zap"
+
+	"pandad/reactor"
+)
+
+// Shard is one core's share of the broker.
+type Shard struct {
+	*reactor.Reactor
+	// ID counts from 0 to Count-1.
+	ID     int
+	Count  int
+	Log    *zap.Logger
+	Memory Budget
+	// Control is the group of rare flows that somebody is waiting for.
+	Control *reactor.Group
+
+	all     []*Shard
+	port    port
+	errands *lane // to the gateway; nil without one
+}
+
+// Connect makes a shard of each reactor, with memory bytes each and queues of queueLength between them.
+// It must return before any of the reactors turns.
+func Connect(reactors []*reactor.Reactor, memory, queueLength int) []*Shard {
+	all := make([]*Shard, len(reactors))
+	for id, r := range reactors {
+		all[id] = &Shard{
+			Reactor: r, ID: id, Count: len(all), Log: zap.NewNop(), Memory: newBudget(r, memory),
+			Control: r.NewGroup("control", 100),
+			all:     all, port: port{reactor: r, outbound: make([]*lane, len(all))},
+		}
+		r.Attach(&all[id].port)
+	}
+	for _, from := range all {
+		for _, to := range all {
+			if from != to {
+				l := newLane(queueLength, from.Reactor, to.Reactor)
+				from.port.outbound[to.ID] = l
+				to.port.inbound = append(to.port.inbound, l)
+			}
+		}
+	}
+	return all
+}
+
+// Send delivers message on the shard to, which may be this one. It never fails, blocks or calls back.
+func (s *Shard) Send(to int, message Message, step Step) {
+	if to == s.ID {
+		s.port.sendLocal(envelope{message, step})
+		return
+	}
+	s.port.send(s.port.outbound[to], envelope{message, step})
+}
+
+// Congested reports whether another thread is not keeping up with this shard's messages.
+// New requests should then wait for WhenClear.
+func (s *Shard) Congested() bool { return s.port.congested }
+
+// WhenClear runs task once the shard is not Congested.
+func (s *Shard) WhenClear(task reactor.Task) { s.port.held.Push(task) }
+
+// Errand is work too slow or too wasteful for a shard.
+type Errand interface {
+	// RunOffShard runs on an ordinary goroutine. The errand is then delivered back to its shard.
+	RunOffShard()
+	Message
+}
+
+// Offload has the gateway run errand, and then delivers it here with step.
+// Without a gateway, as under simulation, the shard runs it itself.
+func (s *Shard) Offload(errand Errand, step Step) {
+	if s.errands == nil {
+		errand.RunOffShard()
+		s.port.sendLocal(envelope{errand, step})
+		return
+	}
+	s.port.send(s.errands, envelope{errand, step})
+}
+
+// AwaitAll runs work as a flow on every shard at once, and returns the error of the lowest shard that had one.
+// Until it returns, work may read what the caller owns, and write what is set aside for its own shard.
+func (s *Shard) AwaitAll(f *reactor.Flow, work func(on *Shard, f *reactor.Flow) error) error {
+	results := make([]error, s.Count)
+	running := s.Count
+	finished := MessageFunc(func() {
+		running--
+		f.Wake()
+	})
+	for _, on := range s.all {
+		s.Send(on.ID, MessageFunc(func() {
+			on.Control.Go(func(f *reactor.Flow) {
+				results[on.ID] = work(on, f)
+				on.Send(s.ID, finished, 0)
+			})
+		}), 0)
+	}
+	for running > 0 {
+		f.AwaitWake()
+	}
+	for _, err := range results {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
