@@ -1,0 +1,37 @@
+package record
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// MaxRecordErrors bounds Rejection.Records. Validation stops at that many.
+const MaxRecordErrors = 32
+
+// Rules is what the topic and the request demand of a produced batch.
+type Rules struct {
+	MaxBytes        int   // max.message.bytes
+	LogAppendTime   bool  // message.timestamp.type is LogAppendTime
+	BeforeMaxMillis int64 // message.timestamp.before.max.ms
+	AfterMaxMillis  int64 // message.timestamp.after.max.ms
+	Now             int64 // milliseconds since the Unix epoch
+	AllowZstd       bool  // the request is Produce version 7 or later
+}
+
+// Rejection is the reason to refuse a batch, as a Produce response reports it.
+type Rejection struct {
+	Code    *kerr.Error
+	Message string
+	Records []RecordError
+}
+
+// RecordError blames one record of a batch.
+type RecordError struct {
+	Index   int32
+	Message string
+}
+
+func reject(code *kerr.Error, format string, args ...any) *Rejection {
+	return &Rejection{Code: code, Message: fmt.Sprintf(format, args...)}
+}
