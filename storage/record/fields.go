@@ -15,7 +15,7 @@ const (
 //
 //	length, attributes (one byte), timestamp delta, offset delta, key, value, header count, (key, value)...
 //
-// Each key and value is a length, negative for null, followed by that many bytes.
+// Each key and value is a length, -1 for null, followed by that many bytes.
 type fields struct {
 	timestampDelta int64
 	offsetDelta    int64
@@ -30,7 +30,11 @@ func (r *fields) parse(data []byte, at int) int {
 		return malformed
 	}
 	data = data[:at+int(length)]
-	r.timestampDelta, at = varint(data, at+1, maxVarlongSize)
+	timestampAt := at + 1
+	r.timestampDelta, at = varint(data, timestampAt, maxVarlongSize)
+	if at-timestampAt == maxVarlongSize && data[at-1] > 1 {
+		return malformed // wider than 64 bits
+	}
 	r.offsetDelta, at = varint(data, at, maxVarintSize)
 	length, at = varint(data, at, maxVarintSize)
 	r.valueLength, r.valueAt = varint(data, skip(data, at, length), maxVarintSize)
@@ -56,8 +60,9 @@ func (r *fields) value(data []byte) []byte {
 	return data[r.valueAt:end:end]
 }
 
+// skip passes over a key or value. Kafka reads any negative length as null, but librdkafka reads only -1 so.
 func skip(data []byte, at int, length int64) int {
-	if at == malformed || length > int64(len(data)-at) {
+	if at == malformed || length < absent || length > int64(len(data)-at) {
 		return malformed
 	}
 	return at + int(max(length, 0))

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// MaxRecordErrors bounds Rejection.Records. Validation stops at that many.
-const MaxRecordErrors = 32
+// MaxRecordErrors bounds Rejection.Records. Further bad records count but are not listed.
+const MaxRecordErrors = 16
 
 // Rules is what the topic and the request demand of a produced batch.
 type Rules struct {

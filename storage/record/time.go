@@ -1,0 +1,55 @@
+package record
+
+// FirstAtOrAfter finds the first record of a whole batch whose time is at least timestamp. A batch that cannot
+// be read, which none that passed Validate is, has no such record.
+func (d *Decoder) FirstAtOrAfter(b Batch, timestamp int64) (offset, recordTime int64, found bool) {
+	if b.MaxTimestamp() < timestamp {
+		return absent, absent, false
+	}
+	defer d.scratch.release()
+	data, err := d.records(b)
+	if err != nil {
+		return absent, absent, false
+	}
+	var r fields
+	times := b.times()
+	for at := r.parse(data, 0); at != malformed; at = r.parse(data, at) {
+		if recordTime = times.of(&r); recordTime >= timestamp {
+			return b.BaseOffset() + r.offsetDelta, recordTime, true
+		}
+	}
+	return absent, absent, false
+}
+
+// recordTimes is what a header contributes to the times of its records.
+type recordTimes struct {
+	base          int64
+	logAppendTime bool
+}
+
+func (b Batch) times() recordTimes {
+	if b.LogAppendTime() {
+		return recordTimes{base: b.MaxTimestamp(), logAppendTime: true}
+	}
+	return recordTimes{base: b.baseTimestamp()}
+}
+
+func (t recordTimes) of(r *fields) int64 {
+	if t.logAppendTime {
+		return t.base
+	}
+	return t.base + r.timestampDelta
+}
+
+// setMaxTimestamp needs the whole batch, but reads it again only if the header changes.
+func (b Batch) setMaxTimestamp(timestamp int64, logAppendTime bool) {
+	if b.MaxTimestamp() == timestamp && b.LogAppendTime() == logAppendTime {
+		return
+	}
+	b[flagsAt] &^= logAppendTimeFlag
+	if logAppendTime {
+		b[flagsAt] |= logAppendTimeFlag
+	}
+	b.putInt64(maxTimestampAt, timestamp)
+	b.updateCRC()
+}
