@@ -1,0 +1,52 @@
+// Package linux holds what the io_uring and epoll back ends share: memory, clocks, the wake-up descriptor,
+// socket teardown, and blocking file operations on a pool of disk workers.
+// A Host belongs to one reactor's thread. Only Wake and the workers run elsewhere.
+package linux
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// origin is the zero of every reactor's monotonic clock.
+var origin = time.Now()
+
+// Host is the part of a reactor.Backend that does not depend on how it waits. A back end embeds it.
+type Host struct {
+	memory
+	waker
+	workers
+}
+
+// NewHost returns a host whose paths are relative to the existing directory root.
+func NewHost(root string) (*Host, error) {
+	files, err := openRoot(root)
+	if err != nil {
+		return nil, fmt.Errorf("open directory %s: %w", root, err)
+	}
+	h := &Host{}
+	if err := h.waker.open(); err != nil {
+		files.closeAll()
+		return nil, fmt.Errorf("create eventfd: %w", err)
+	}
+	h.workers.init(files, &h.waker)
+	return h, nil
+}
+
+// Now reads the process's monotonic clock.
+func (*Host) Now() time.Duration { return time.Since(origin) }
+
+// WallTime reads the calendar clock.
+func (*Host) WallTime() time.Time { return time.Now() }
+
+// Yield offers the CPU to other threads.
+func (*Host) Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// Close waits for the workers, closes their files and frees all memory, which the kernel must have let go of.
+func (h *Host) Close() {
+	h.workers.stop()
+	h.waker.release()
+	h.memory.unmapAll()
+}

@@ -1,0 +1,62 @@
+package linux
+
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// reservationSize is how much address space is taken at a time, which keeps the kernel's mappings few.
+	reservationSize = 64 << 20
+	// hugeThreshold is the size from which a mapping asks for huge pages. Direct IO pins those faster,
+	// but for a small buffer the first touch would cost far more memory than it uses.
+	hugeThreshold = 128 << 10
+)
+
+// memory carves mappings from reservations. It never reuses one: reactor.Pool does that, and bounds the total.
+type memory struct {
+	small, huge  []byte // the rest of the newest reservation of each sort
+	reservations [][]byte
+}
+
+// Map returns size zero bytes. Like the Go heap, it ends the process when address space runs out.
+func (m *memory) Map(size int) []byte {
+	// A page may be larger than a block, and Discard must not reach into a neighbour.
+	page := unix.Getpagesize()
+	span := (size + page - 1) &^ (page - 1)
+
+	rest, advice := &m.small, unix.MADV_NOHUGEPAGE
+	if size >= hugeThreshold {
+		rest, advice = &m.huge, unix.MADV_HUGEPAGE
+	}
+	if len(*rest) < span {
+		*rest = m.reserve(max(span, reservationSize), advice)
+	}
+	mapped := (*rest)[:size:size]
+	*rest = (*rest)[span:]
+	return mapped
+}
+
+func (m *memory) reserve(size, advice int) []byte {
+	region, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		panic(fmt.Sprintf("reactor: cannot reserve %d bytes of address space: %v", size, err))
+	}
+	_ = unix.Madvise(region, advice) // a kernel without huge pages refuses either advice
+	m.reservations = append(m.reservations, region)
+	return region
+}
+
+// Discard gives the pages of a result of Map back to the system.
+func (*memory) Discard(mapped []byte) {
+	_ = unix.Madvise(mapped, unix.MADV_DONTNEED) // locked pages stay, and are as usable as before
+}
+
+func (m *memory) unmapAll() {
+	for _, region := range m.reservations {
+		_ = unix.Munmap(region)
+	}
+	*m = memory{}
+}

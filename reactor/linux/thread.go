@@ -1,0 +1,40 @@
+package linux
+
+import (
+	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// processCPUs is read before main runs: Linux keeps a mask only for each thread, and any thread may be pinned later.
+var processCPUs, errProcessCPUs = threadCPUs()
+
+func threadCPUs() (cpus unix.CPUSet, err error) {
+	err = unix.SchedGetaffinity(0, &cpus)
+	return cpus, err
+}
+
+// ProcessCPUs returns the affinity mask that the process started with.
+func ProcessCPUs() (unix.CPUSet, error) { return processCPUs, errProcessCPUs }
+
+// PinThread confines the calling thread to cpu and gives it name, of which the kernel keeps 15 bytes.
+//
+// The goroutine must be locked to its thread, and must exit without unlocking so that the thread ends with it.
+// New threads do not inherit the mask: the runtime never clones a locked thread.
+func PinThread(cpu int, name string) error {
+	var only unix.CPUSet
+	only.Set(cpu)
+	if err := unix.SchedSetaffinity(0, &only); err != nil {
+		return fmt.Errorf("pin a thread to CPU %d: %w", cpu, err)
+	}
+	if unix.Gettid() == unix.Getpid() {
+		return nil // the first thread's name is the process's, which ps and service managers go by
+	}
+	var terminated [16]byte
+	copy(terminated[:len(terminated)-1], name)
+	if _, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&terminated)), 0); errno != 0 {
+		return fmt.Errorf("name a thread %s: %w", name, errno)
+	}
+	return nil
+}
