@@ -1,10 +1,10 @@
 package wire
 
 import (
+	"pandad/storage/record"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"pandad/storage/record"
 )
 
 // The versions of Produce that this package reads and answers.

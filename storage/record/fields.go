@@ -23,8 +23,41 @@ type fields struct {
 	valueLength    int64
 }
 
-// parse reads the record at data[at:] and returns the position of the next one, or malformed.
-func (r *fields) parse(data []byte, at int) int {
+// parse reads the record at data[start:] and returns the position of the next one, or malformed.
+// It takes a short cut for the usual record, which has no headers and no number wider than two bytes.
+func (r *fields) parse(data []byte, start int) int {
+	length, at := shortVarint(data, start)
+	end := at + length
+	timestampDelta, at := shortVarint(data, at+1)
+	offsetDelta, at := shortVarint(data, at)
+	keyLength, at := shortVarint(data, at)
+	valueLength, at := shortVarint(data, at+max(keyLength, 0))
+	headersAt := at + max(valueLength, 0)
+	if min(keyLength, valueLength) < absent || headersAt != end-1 || uint(headersAt) >= uint(len(data)) || data[headersAt] != 0 {
+		return r.parseAny(data, start)
+	}
+	r.timestampDelta, r.offsetDelta = int64(timestampDelta), int64(offsetDelta)
+	r.valueAt, r.valueLength = at, int64(valueLength)
+	return end
+}
+
+// shortVarint reads a zigzag number of one or two bytes that is not the last byte of data. Otherwise it moves to
+// the end of data, where each later read fails too.
+func shortVarint(data []byte, at int) (value, next int) {
+	if at+1 >= len(data) {
+		return 0, len(data)
+	}
+	bits := int(data[at])
+	if bits >= 0x80 {
+		at++
+		if bits = bits&0x7f | int(data[at])<<7; bits >= 0x80<<7 {
+			return 0, len(data)
+		}
+	}
+	return bits>>1 ^ -(bits & 1), at + 1
+}
+
+func (r *fields) parseAny(data []byte, at int) int {
 	length, at := varint(data, at, maxVarintSize)
 	if at == malformed || length < 1 || length > int64(len(data)-at) {
 		return malformed
