@@ -4,7 +4,7 @@ run:
   relative-path-mode: cfg
 
 formatters:
-  enable: [gofumpt]
+  enable: [gofmt]
 
 issues:
   max-issues-per-linter: 0
