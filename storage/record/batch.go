@@ -54,6 +54,7 @@ const (
 	logAppendTimeFlag = 0x08
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
+	reservedFlag      = 0x80
 
 	// absent stands for a missing timestamp, producer id, epoch or sequence.
 	absent = -1

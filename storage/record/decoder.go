@@ -68,7 +68,7 @@ func (d *Decoder) drain(stream io.Reader) error {
 			return errTooLarge
 		}
 		d.scratch.advance(n)
-		if err == io.EOF {
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a stream cut short
 			return nil
 		} else if err != nil {
 			return err

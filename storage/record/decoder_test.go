@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -49,10 +49,15 @@ func TestDamagedStreams(t *testing.T) {
 
 func TestStreamsThatOnlyGoLibrariesRead(t *testing.T) {
 	data := encodeRecords(jsonRecords(50, 1000)...)
+	// One record whose value is nine times x. The second copy has offset zero, which S2 reads as "the last again".
+	const repeatedOffset = "\x10" + "\x18\x1e\x00\x00\x00\x01\x12x" + "\x01\x01" + "\x01\x00" + "\x00\x00"
+	if got := must(snappy.Decode(nil, []byte(repeatedOffset))); !bytes.Equal(got, encodeRecords(kmsg.Record{Value: []byte("xxxxxxxxx")})) {
+		t.Fatalf("the lenient decoder reads %q", got)
+	}
 	linked := javaLZ4.compress(data)
 	linked[4] &^= 0x20
 	for name, h := range map[string]kmsg.RecordBatch{
-		"S2 extensions":     header(Snappy, 50, s2.EncodeBest(nil, data)),
+		"S2 extensions":     header(Snappy, 1, []byte(repeatedOffset)),
 		"two lz4 frames":    header(LZ4, 50, slices.Concat(javaLZ4.compress(data[:9]), javaLZ4.compress(data[9:]))),
 		"linked lz4 blocks": header(LZ4, 50, linked),
 	} {

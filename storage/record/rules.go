@@ -27,7 +27,7 @@ type Rejection struct {
 }
 
 // RecordError blames one record of a batch.
-type RecordError struct {
+type RecordError struct { //nolint:revive // Kafka's name; Error would suggest a Go error
 	Index   int32
 	Message string
 }

@@ -46,7 +46,8 @@ func (b Batch) setMaxTimestamp(timestamp int64, logAppendTime bool) {
 	if b.MaxTimestamp() == timestamp && b.LogAppendTime() == logAppendTime {
 		return
 	}
-	b[flagsAt] &^= logAppendTimeFlag
+	b[attributesAt] = 0 // like Kafka, keep no reserved bits in a rewritten header
+	b[flagsAt] &^= logAppendTimeFlag | reservedFlag
 	if logAppendTime {
 		b[flagsAt] |= logAppendTimeFlag
 	}
