@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"pandad/reactor"
+	"pandad/reactor/linux"
 )
 
 const (
@@ -189,4 +190,23 @@ func Mount(tb testing.TB, fileSystem string, options ...string) string {
 	skipOn(err)
 	tb.Cleanup(func() { _ = unix.Close(volume) })
 	return fmt.Sprintf("/proc/self/fd/%d", volume)
+}
+
+// Pin locks the test to its thread, which ends with it, pins that to an allowed CPU and returns its new mask.
+func Pin(tb testing.TB, name string) unix.CPUSet {
+	tb.Helper()
+	runtime.LockOSThread()
+	var allowed, only unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		tb.Fatal(err)
+	}
+	cpu := 0
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	if err := linux.PinThread(cpu, name); err != nil {
+		tb.Fatal(err)
+	}
+	only.Set(cpu)
+	return only
 }

@@ -53,7 +53,7 @@ func (h *harness) scattered(count, size int) [][]byte {
 
 func writeAndRead(h *harness) {
 	fd := h.create("file")
-	want := make([]byte, block) // a hole
+	want := bytes.Repeat([]byte{0}, block) // a hole
 	for _, kind := range []reactor.Kind{reactor.Write, reactor.WriteSync} {
 		for _, vec := range [][][]byte{
 			{h.noise(block)},

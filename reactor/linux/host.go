@@ -27,11 +27,11 @@ func NewHost(root string) (*Host, error) {
 		return nil, fmt.Errorf("open directory %s: %w", root, err)
 	}
 	h := &Host{}
-	if err := h.waker.open(); err != nil {
+	if err := h.openEventFD(); err != nil {
 		files.closeAll()
 		return nil, fmt.Errorf("create eventfd: %w", err)
 	}
-	h.workers.init(files, &h.waker)
+	h.initWorkers(files, &h.waker)
 	return h, nil
 }
 
@@ -46,7 +46,7 @@ func (*Host) Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // Close waits for the workers, closes their files and frees all memory, which the kernel must have let go of.
 func (h *Host) Close() {
-	h.workers.stop()
-	h.waker.release()
-	h.memory.unmapAll()
+	h.stopWorkers()
+	h.releaseEventFD()
+	h.unmapAll()
 }

@@ -7,17 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// processCPUs is read before main runs: Linux keeps a mask only for each thread, and any thread may be pinned later.
-var processCPUs, errProcessCPUs = threadCPUs()
-
-func threadCPUs() (cpus unix.CPUSet, err error) {
-	err = unix.SchedGetaffinity(0, &cpus)
-	return cpus, err
-}
-
-// ProcessCPUs returns the affinity mask that the process started with.
-func ProcessCPUs() (unix.CPUSet, error) { return processCPUs, errProcessCPUs }
-
 // PinThread confines the calling thread to cpu and gives it name, of which the kernel keeps 15 bytes.
 //
 // The goroutine must be locked to its thread, and must exit without unlocking so that the thread ends with it.

@@ -13,7 +13,7 @@ type waker struct {
 	users atomic.Int32 // the host, and each Wake in progress
 }
 
-func (w *waker) open() (err error) {
+func (w *waker) openEventFD() (err error) {
 	w.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	w.users.Store(1)
 	return err
@@ -29,13 +29,13 @@ func (w *waker) Wake() {
 		if w.users.CompareAndSwap(users, users+1) {
 			one := uint64(1)
 			_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(w.fd), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
-			w.release()
+			w.releaseEventFD()
 			return
 		}
 	}
 }
 
-func (w *waker) release() {
+func (w *waker) releaseEventFD() {
 	if w.users.Add(-1) == 0 {
 		_ = unix.Close(w.fd)
 	}

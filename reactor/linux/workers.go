@@ -24,7 +24,7 @@ type workers struct {
 	running sync.WaitGroup
 }
 
-func (w *workers) init(files *files, waker *waker) {
+func (w *workers) initWorkers(files *files, waker *waker) {
 	w.files, w.waker = files, waker
 	w.jobs = make(chan *reactor.Op, maxWorkers)
 	w.results = make(chan *reactor.Op, maxWorkers)
@@ -66,7 +66,7 @@ func (w *workers) serve() {
 	}
 }
 
-func (w *workers) stop() {
+func (w *workers) stopWorkers() {
 	close(w.jobs)
 	w.running.Wait()
 	w.files.closeAll()

@@ -129,17 +129,16 @@ func (r *ring) mmap(fd int, offset int64, size uintptr, flags int) (unsafe.Point
 	return unsafe.Pointer(&mapping[0]), nil
 }
 
-// confineWorkers keeps the kernel's workers for this thread, which run the flushes, on the process's CPUs.
-// They ignore affinity masks otherwise.
+// confineWorkers keeps the kernel's workers for this thread, which run the flushes, on the thread's own CPUs.
+// Recent kernels do that unasked; older ones let the workers run anywhere, even outside the process's mask.
 func (r *ring) confineWorkers() error {
-	cpus, err := linux.ProcessCPUs()
-	if err != nil {
+	var cpus unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &cpus); err != nil {
 		return err
 	}
 	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), registerWorkerAffinity,
 		uintptr(unsafe.Pointer(&cpus)), unsafe.Sizeof(cpus), 0, 0)
-	// EINVAL means that the cpuset has shrunk since the process started, and that confines the workers too.
-	if errno != 0 && errno != unix.EINVAL {
+	if errno != 0 {
 		return errno
 	}
 	return nil
