@@ -76,12 +76,12 @@ func (b *Backend) Poll(wait time.Duration, done []*reactor.Op) []*reactor.Op {
 }
 
 func (b *Backend) await(wait time.Duration) []unix.EpollEvent {
-	call, millis := unix.RawSyscall6, time.Duration(0)
+	var millis time.Duration
 	if wait > 0 {
-		// A sleeping thread must let the Go scheduler know.
-		call, millis = unix.Syscall6, min((wait-1)/time.Millisecond+1, math.MaxInt32)
+		millis = min((wait-1)/time.Millisecond+1, math.MaxInt32)
 	}
-	n, _, errno := call(unix.SYS_EPOLL_PWAIT, uintptr(b.epoll),
+	// Not a raw call even without a wait: see linux.Host.Yield.
+	n, _, errno := unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(b.epoll),
 		uintptr(unsafe.Pointer(&b.events)), maxEvents, uintptr(millis), 0, 0)
 	switch errno {
 	case 0:

@@ -41,8 +41,9 @@ func (*Host) Now() time.Duration { return time.Since(origin) }
 // WallTime reads the calendar clock.
 func (*Host) WallTime() time.Time { return time.Now() }
 
-// Yield offers the CPU to other threads.
-func (*Host) Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// Yield offers the CPU to other threads. It is not a raw call, because a disk worker that this thread has just
+// woken sits in its run queue, and the Go scheduler takes it from there without a pause only during a system call.
+func (*Host) Yield() { unix.SyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // Close waits for the workers, closes their files and frees all memory, which the kernel must have let go of.
 func (h *Host) Close() {
