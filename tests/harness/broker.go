@@ -1,0 +1,141 @@
+package harness
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"pandad/reactor/uring"
+	"pandad/tests/harness/check"
+)
+
+// Options are the flags of pandad start. A zero field leaves pandad's default.
+type Options struct {
+	DataDir string // default: a new temporary directory
+	Port    int    // default: any free port
+	Shards  int
+	CPUs    string
+	IO      string // Uring or Epoll
+	Memory  string
+	Set     []string // "key=value"
+}
+
+func (o *Options) args(t testing.TB) []string {
+	t.Helper()
+	if o.IO == Uring {
+		Require(t, "io_uring", uring.Probe())
+	}
+	if o.DataDir == "" {
+		o.DataDir = filepath.Join(t.TempDir(), "data")
+	}
+	args := []string{"start", "--data-dir", o.DataDir, "--kafka-port", strconv.Itoa(o.Port), "--admin-port", "0"}
+	add := func(flag, value string) {
+		if value != "" {
+			args = append(args, flag, value)
+		}
+	}
+	if o.Shards != 0 {
+		add("--shards", strconv.Itoa(o.Shards))
+	}
+	add("--cpus", o.CPUs)
+	add("--io", o.IO)
+	add("--memory", o.Memory)
+	for _, setting := range o.Set {
+		add("--set", setting)
+	}
+	return args
+}
+
+// Broker is the broker under test. With Kafka in pandad's place, the methods
+// that need the process skip the rest of the test.
+type Broker struct {
+	Options // of the next Start; DataDir and Port are filled in by the first
+	Addr    string
+
+	t   testing.TB
+	run *process
+}
+
+// Start returns a ready broker. When the test ends, it must stop cleanly and
+// must not have reported a panic or a race.
+func Start(t testing.TB, opts Options) *Broker {
+	t.Helper()
+	b := &Broker{Options: opts, Addr: kafkaAddr, t: t}
+	if !OnKafka() {
+		b.Start()
+	}
+	return b
+}
+
+// Start starts a stopped broker again, on the same directory and port.
+func (b *Broker) Start() {
+	b.t.Helper()
+	b.run = launch(b.t, b.args(b.t))
+	if !b.run.awaitReady() {
+		b.t.Fatalf("pandad exited with code %d before it was ready", b.run.awaitExit())
+	}
+	addr, err := netip.ParseAddrPort(b.run.addr)
+	check.NoError(b.t, err)
+	b.Addr, b.Port = b.run.addr, int(addr.Port())
+}
+
+// Stop sends SIGTERM and expects exit code 0.
+func (b *Broker) Stop() {
+	b.t.Helper()
+	b.process().stop()
+}
+
+// Kill sends SIGKILL and waits for the process to go.
+func (b *Broker) Kill() {
+	b.t.Helper()
+	b.process().signal(syscall.SIGKILL)
+	if code := b.AwaitExit(); code != -1 {
+		b.t.Fatalf("pandad had already exited with code %d", code)
+	}
+}
+
+// AwaitExit waits for the broker to exit by itself and returns its exit code.
+func (b *Broker) AwaitExit() int {
+	b.t.Helper()
+	return b.process().awaitExit()
+}
+
+// Stderr returns what the latest run has logged so far.
+func (b *Broker) Stderr() string { return b.process().stderr() }
+
+// PeakRSS returns the most bytes that the running broker has had resident.
+func (b *Broker) PeakRSS() int {
+	b.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.process().cmd.Process.Pid))
+	check.NoError(b.t, err)
+	_, field, _ := strings.Cut(string(status), "VmHWM:")
+	var kib int
+	_, err = fmt.Sscan(field, &kib)
+	check.NoError(b.t, err)
+	return kib << 10
+}
+
+func (b *Broker) process() *process {
+	b.t.Helper()
+	PandadOnly(b.t)
+	return b.run
+}
+
+// FailToStart expects pandad to refuse to start, and returns its stderr.
+func FailToStart(t testing.TB, opts Options) string {
+	t.Helper()
+	PandadOnly(t)
+	p := launch(t, opts.args(t))
+	if p.awaitReady() {
+		t.Fatal("pandad started")
+	}
+	if p.awaitExit() <= 0 {
+		t.Fatalf("pandad ended with %v, want a failure code", p.cmd.ProcessState)
+	}
+	return p.stderr()
+}
