@@ -9,11 +9,7 @@ import (
 	"pandad/reactor"
 )
 
-var (
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	// calendarStart is the wall time of a new world.
-	calendarStart = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
-)
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // backend is the reactor.Backend of one shard. It never sleeps: the world gives its reactor a turn when one is due.
 type backend struct {
@@ -146,7 +142,7 @@ func (b *backend) Now() time.Duration {
 	return b.world.now
 }
 
-func (b *backend) WallTime() time.Time { return calendarStart.Add(b.world.now) }
+func (b *backend) WallTime() time.Time { return b.world.WallTime() }
 
 func (b *backend) Map(size int) []byte {
 	// The allocator's size classes align whole blocks in practice, but do not promise to.

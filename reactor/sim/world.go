@@ -64,6 +64,11 @@ func (w *World) Random() *rand.Rand { return w.random }
 // Now returns the virtual time without advancing it.
 func (w *World) Now() time.Duration { return w.now }
 
+// WallTime returns the calendar time, which starts with the year 2030.
+func (w *World) WallTime() time.Time {
+	return time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC).Add(w.now)
+}
+
 // Trace returns a hash of every event so far: its time, and the results and bytes of operations.
 func (w *World) Trace() uint64 { return w.trace }
 
