@@ -134,7 +134,7 @@ linters:
       settings:
         ruleguard:
           failOn: all
-          rules: ${base-path}/.ci/lint/shard.go
+          rules: ${base-path}/scripts/lint/shard.go
 
     nolintlint:
       require-explanation: true
