@@ -1,0 +1,77 @@
+// Command pandad runs a Kafka-protocol broker and talks to one as a client.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"pandad/cmd/pandad/start"
+	"pandad/cmd/pandad/topic"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2 // the command line did not parse
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:   "pandad",
+		Short: "A Kafka-protocol broker that flushes every write before it acknowledges it",
+		Example: `  pandad start
+  echo hello | pandad topic produce greetings
+  pandad topic consume greetings --exit-at-end`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("pandad {{.Version}}\n")
+	root.AddCommand(start.Command(), topic.Command(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "pandad", root.Version)
+			return err
+		},
+	})
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
+	}
+	message := oneLine(err.Error())
+	if !parsed {
+		fmt.Fprintf(os.Stderr, "pandad: %s; see '%s --help'\n", message, cmd.CommandPath())
+		os.Exit(exitUsage)
+	}
+	fmt.Fprintln(os.Stderr, "pandad:", message)
+	os.Exit(exitFailure)
+}
+
+// oneLine folds the messages that libraries spread over several lines.
+func oneLine(message string) string {
+	var lines []string
+	for line := range strings.Lines(message) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, " ")
+}
+
+// version is the tag or commit that the go command stamped into the binary.
+func version() string {
+	module := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s/%s", module, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}

@@ -1,0 +1,38 @@
+package start
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const variablePrefix = "PANDAD_"
+
+// foreignVariable matches NAME=VALUE for what shares the prefix but is not
+// meant for the broker: the client commands' address, and what Kubernetes
+// injects for a service named pandad or pandad-something.
+var foreignVariable = regexp.MustCompile(`^PANDAD_(BROKERS=|(\w+_)?(SERVICE_\w+=|PORT_\d+_\w+=|PORT=(tcp|udp|sctp)://))`)
+
+func (o *options) loadEnvironment(environ []string) error {
+	keys := o.keys()
+	separators := strings.NewReplacer("-", "_", ".", "_")
+	variables := make([]string, len(keys))
+	for i, key := range keys {
+		variables[i] = variablePrefix + strings.ToUpper(separators.Replace(key))
+	}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, variablePrefix) || value == "" || foreignVariable.MatchString(entry) {
+			continue
+		}
+		i := slices.Index(variables, name)
+		if i < 0 {
+			return unknown("variable", name, variables)
+		}
+		if err := o.offer(keys[i], value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}

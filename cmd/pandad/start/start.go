@@ -1,0 +1,89 @@
+// Package start owns "pandad start": its flags, variables and file, and the
+// life of the broker that it runs. It stays on the main goroutine.
+package start
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"pandad/broker"
+	"pandad/shard/host"
+)
+
+// A second signal ends the process at once, but not within this time of the
+// first: wrappers such as timeout(1) signal both the process and its group.
+const signalEcho = time.Second
+
+// Command returns "pandad start".
+func Command() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "start",
+		Short: "Run a broker",
+		Long: `Run a broker until SIGTERM or Ctrl-C, which drain it; another, a second later, ends it at once.
+
+Each flag and broker property is also a variable (PANDAD_DATA_DIR, PANDAD_NUM_PARTITIONS)
+and a key of the YAML file (data-dir, num.partitions). Flags beat variables, which beat the file.`,
+		Example: `  pandad start
+  pandad start --data-dir /srv/pandad --cpus 2-5 --memory 4GiB --set num.partitions=12
+  pandad start --host 0.0.0.0 --advertised-address kafka.internal --insecure`,
+		Args: cobra.NoArgs,
+	}
+	options := newOptions(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config, err := options.load(os.Environ())
+		if err != nil {
+			return err
+		}
+		config.Log = cmd.ErrOrStderr()
+		return run(cmd.Context(), config, cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+func run(ctx context.Context, config broker.Config, out io.Writer) error {
+	// Losing the reader of its output is no reason for a broker to die.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, restoreSignals) })
+
+	b, err := broker.Start(config)
+	if err != nil {
+		return err
+	}
+	announce(out, b.Info())
+	select {
+	case <-ctx.Done():
+	case <-b.Done():
+	}
+	return b.Stop()
+}
+
+// announce prints the lines that scripts wait for and parse.
+func announce(out io.Writer, info broker.Info) {
+	disk := "buffered"
+	if info.DirectIO {
+		disk = "direct"
+	}
+	cpus := slices.Compact(slices.Sorted(slices.Values(info.CPUs)))
+	fmt.Fprintf(out, `data: %s
+kafka: %s
+advertised: %s
+admin: http://%s
+shards: %d
+cpus: %s
+memory: %s
+io: %s
+disk: %s
+ready
+`, info.DataDir, info.KafkaAddr, info.AdvertisedAddr, info.AdminAddr,
+		len(info.CPUs), host.FormatCPUList(cpus), units.BytesSize(float64(info.Memory)), info.Backend, disk)
+}
