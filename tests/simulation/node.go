@@ -1,0 +1,161 @@
+package simulation
+
+import (
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"pandad/broker"
+	"pandad/cluster/settings"
+	"pandad/reactor"
+	"pandad/reactor/sim"
+	"pandad/storage"
+)
+
+// node is one life of the broker, from a start to its stop or crash.
+type node struct {
+	*scenario
+	process *sim.Process
+	drain   func()
+
+	ready       bool
+	draining    bool
+	stopped     bool
+	faultStruck func() bool // whether an injected fault has failed a disk operation
+	wasFull     bool        // the disk was full at some time in this life
+	// complaints holds its log lines of level Error, and the cause of its stop.
+	complaints []string
+}
+
+func (s *scenario) drawShards() int {
+	switch {
+	case s.oneIn(40):
+		return s.pick(64, s.between(17, 64))
+	case s.oneIn(8):
+		return s.between(5, 16)
+	}
+	return s.between(1, 4)
+}
+
+func (s *scenario) drawTuning() storage.Tuning {
+	const journalUnit = 4 * reactor.BlockSize
+	file := s.spread(4, 16) * journalUnit
+	return storage.Tuning{
+		JournalBytes: s.spread(4, 8) * file, JournalFileBytes: file,
+		BypassBytes: s.spread(4<<10, 16<<10), WritebackBytes: s.spread(8<<10, 64<<10),
+		IndexInterval: s.spread(64, 4<<10), CheckpointBytes: s.spread(32<<10, 512<<10),
+		IdleAfter: s.spread(s.minIdle, max(s.minIdle, 2*time.Second)), OpenFiles: s.spread(2, 16),
+	}
+}
+
+// start begins a broker with a new draw of shards and sizes.
+func (s *scenario) start() {
+	n := &node{scenario: s, process: s.disk.Start(s.drawShards()), wasFull: s.full, faultStruck: func() bool { return false }}
+	s.node = n
+	plan := broker.Plan{
+		Settings: settings.Default(), Tuning: s.drawTuning(), Memory: s.spread(256<<10, 8<<20), QueueLength: 1 << s.between(1, 8),
+		Listener: n.process.Listener, Host: "sim", Port: 9092, Ready: n.onReady, Stopped: n.onStopped,
+	}
+	plan.Settings.AutoCreateTopics = false
+	plan.Settings.FetchSessionSlots = s.pick(1, 1000)
+	plan.Settings.Topic.SegmentBytes = s.spread[int64](8<<10, 256<<10)
+	s.milestonef("start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
+		len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
+	assembly := broker.Assemble(plan, n.process.Reactors)
+	n.drain = assembly.Drain
+	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
+		LevelKey: "level", MessageKey: "message", EncodeLevel: zapcore.CapitalLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
+	})
+	log := zap.New(zapcore.NewCore(encoder, zapcore.AddSync(n), zapcore.DebugLevel))
+	for _, shard := range assembly.Shards {
+		shard.Log = log.With(zap.Int("shard", shard.ID))
+	}
+}
+
+// Write takes a line of the broker's log.
+func (n *node) Write(entry []byte) (int, error) {
+	line := strings.TrimSpace(string(entry))
+	n.logf("broker: %s", line)
+	if strings.HasPrefix(line, zapcore.ErrorLevel.CapitalString()) {
+		n.complaints = append(n.complaints, line)
+		if !n.damaged && !n.faultStruck() {
+			n.failf("the broker logged an error, but nothing is damaged: %s", line)
+		}
+	}
+	return len(entry), nil
+}
+
+func (n *node) onReady() {
+	n.milestonef("ready")
+	n.ready = true
+}
+
+func (n *node) onStopped(cause error) {
+	n.milestonef("stopped: %v", cause)
+	switch {
+	case n.stopped:
+		n.failf("Stopped was called twice")
+	case cause == nil && (!n.draining || n.faultStruck()):
+		n.failf("the broker stopped without an error; draining: %v, a disk operation failed: %v", n.draining, n.faultStruck())
+	case cause == nil:
+	case n.faultStruck(), n.damaged && !n.ready, n.wasFull && (!n.ready || n.draining):
+		n.complaints = append(n.complaints, cause.Error())
+	default:
+		n.failf("the broker stopped for no good reason: %v", cause)
+	}
+	n.stopped = true
+}
+
+func (n *node) diskTrouble() bool { return n.wasFull || n.faultStruck() }
+
+// ending is a way for a node's life to end.
+type ending string
+
+const (
+	powerLoss   ending = "power loss"
+	kill        ending = "kill"
+	cleanStop   ending = "clean stop"
+	failedFlush ending = "failed flush"
+	failedWrite ending = "failed write"
+)
+
+// end ends the node's life. After any ending the power may go too.
+func (n *node) end(how ending) {
+	n.milestonef("%s", how)
+	switch {
+	case n.stopped:
+	case how == cleanStop:
+		n.draining = true
+		n.drain()
+		n.await("the drain", func() bool { return n.stopped })
+	case how == failedFlush:
+		n.failDisk(sim.FlushFault)
+	case how == failedWrite:
+		n.failDisk(sim.WriteFault)
+	}
+	if n.ready {
+		n.seen[string(how)]++
+	} else {
+		n.seen[endedBeforeReady]++
+	}
+	n.process.Kill()
+	if how == powerLoss || how != kill && n.oneIn(2) {
+		survival := n.pick(sim.KeepSome, sim.KeepSome, sim.KeepSome, sim.KeepNone, sim.KeepAll)
+		n.milestonef("the power is off; unflushed writes that survive: %s", [...]string{"some", "all", "none"}[survival])
+		n.disk.PowerLoss(survival)
+	}
+}
+
+func (n *node) failDisk(fault sim.Fault) {
+	n.disk.Fail(fault, n.spread(1, 4))
+	n.faultStruck = func() bool { return !n.disk.Armed(fault) }
+	struck := n.runUntil(3*time.Second, n.faultStruck)
+	n.faultStruck = func() bool { return struck }
+	if struck {
+		n.await("the stop after a failed disk operation", func() bool { return n.stopped })
+		n.seen[failStop]++
+	}
+	n.disk.Fail(fault, 0)
+}
