@@ -63,6 +63,9 @@ func (a *Account) Limit() int { return a.limit }
 // Room returns the bytes left, which is negative when the account is overdrawn.
 func (a *Account) Room() int { return a.limit - a.used }
 
+// Charge counts bytes that the account's user holds in other accounts' buffers. A negative number gives them back.
+func (a *Account) Charge(bytes int) { a.used += bytes }
+
 // Get returns a buffer of at least size bytes with one reference.
 func (a *Account) Get(size int) *Buffer {
 	b := a.pool.take(size)

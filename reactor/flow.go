@@ -56,7 +56,7 @@ func (f *Flow) unwind() {
 
 // Wake makes the flow run again. Waits check their condition in a loop, so a needless Wake is harmless.
 func (f *Flow) Wake() {
-	if !f.scheduled {
+	if !f.scheduled && f.link.Linked() {
 		f.scheduled = true
 		f.group.Schedule((*flowStep)(f))
 	}
@@ -75,6 +75,9 @@ func (s *flowStep) OnComplete(*Op) {
 	(*Flow)(s).Wake()
 }
 
+// Waker returns a task that calls Wake.
+func (f *Flow) Waker() Task { return f.timer.Task }
+
 // AwaitWake suspends the flow until Wake.
 func (f *Flow) AwaitWake() {
 	if !f.yield(struct{}{}) {
@@ -84,6 +87,9 @@ func (f *Flow) AwaitWake() {
 
 // Await runs op and returns it completed. The result is valid until the flow's next Await.
 func (f *Flow) Await(op Op) *Op {
+	if !f.link.Linked() {
+		panic(unwinding{}) // a deferred call must not touch an op that the back end may still hold
+	}
 	f.op, f.completed = op, false
 	f.op.Handler = (*flowStep)(f)
 	f.group.reactor.Submit(&f.op)
@@ -114,6 +120,12 @@ func (f *Flow) AwaitTurn() {
 type Job interface {
 	Work(f *Flow)
 }
+
+// JobFunc makes a function a Job.
+type JobFunc func(*Flow)
+
+// Work calls j.
+func (j JobFunc) Work(f *Flow) { j(f) }
 
 // Crew runs jobs in order of arrival on a bounded number of flows. It keeps its flows, so a job allocates nothing.
 // Jobs beyond the bound wait in a queue, which callers limit by queueing each of their objects at most once.

@@ -1,5 +1,5 @@
 // Package reactor is the event loop of one shard: asynchronous IO, timers, weighted task groups,
-// coroutines and slab buffers, over a Backend. Everything in it runs on the shard's thread, except Wake.
+// coroutines and slab buffers, over a Backend. Everything in it runs on the shard's thread, except Wake and Stop.
 package reactor
 
 import (
@@ -43,11 +43,11 @@ type Reactor struct {
 	timers    timerHeap
 	groups    scheduler
 	flows     List[Flow]
-	stopped   bool
 
-	_      [64]byte // other threads read asleep, so it gets a cache line of its own
-	asleep atomic.Bool
-	_      [64]byte
+	_       [64]byte // other threads use these, so they get a cache line of their own
+	asleep  atomic.Bool
+	stopped atomic.Bool
+	_       [64]byte
 }
 
 // New returns a reactor over backend whose randomness follows from seed.
@@ -150,11 +150,14 @@ func (r *Reactor) Wake() {
 	}
 }
 
-// Stop makes Run return after this turn.
-func (r *Reactor) Stop() { r.stopped = true }
+// Stop makes Run return after its current turn. Any thread may call it.
+func (r *Reactor) Stop() {
+	r.stopped.Store(true)
+	r.backend.Wake()
+}
 
 // Stopped reports whether Stop was called.
-func (r *Reactor) Stopped() bool { return r.stopped }
+func (r *Reactor) Stopped() bool { return r.stopped.Load() }
 
 // Close unwinds unfinished flows and closes the back end. No other shard may still be reading this one's buffers.
 func (r *Reactor) Close() {

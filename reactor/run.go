@@ -14,7 +14,7 @@ const (
 // Run turns the loop until Stop. With poll, an idle loop keeps looking for work briefly before it sleeps.
 func (r *Reactor) Run(poll bool) {
 	var idle idler
-	for wait := time.Duration(0); !r.stopped; {
+	for wait := time.Duration(0); !r.Stopped(); {
 		switch worked := r.Turn(wait); {
 		case worked:
 			idle.since, wait = r.backend.Now(), 0

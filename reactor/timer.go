@@ -17,7 +17,7 @@ func (t *Timer) Armed() bool { return t.slot != 0 }
 
 // Arm makes timer fire after delay, replacing any earlier setting.
 func (r *Reactor) Arm(timer *Timer, delay time.Duration) {
-	timer.due = r.now + max(delay, 1) // never in this turn, so a timer that re-arms itself cannot spin
+	timer.due = r.now + min(max(delay, 1), Forever-r.now) // never in this turn, so a timer that re-arms itself cannot spin
 	if timer.Armed() {
 		heap.Fix(&r.timers, timer.slot-1)
 		return

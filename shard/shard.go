@@ -3,6 +3,8 @@
 package shard
 
 import (
+	"cmp"
+
 	"go.uber.org/zap"
 
 	"pandad/reactor"
@@ -82,16 +84,47 @@ func (s *Shard) Offload(errand Errand, step Step) {
 	s.port.send(s.errands, envelope{errand, step})
 }
 
+// AwaitOffShard is Offload for a flow. Until it returns, work may use what the caller owns.
+func (s *Shard) AwaitOffShard(f *reactor.Flow, work func()) {
+	errand := &flowErrand{work: work, flow: f}
+	s.Offload(errand, 0)
+	for !errand.done {
+		f.AwaitWake()
+	}
+}
+
+type flowErrand struct {
+	work func()
+	flow *reactor.Flow
+	done bool
+}
+
+func (e *flowErrand) RunOffShard() { e.work() }
+
+func (e *flowErrand) Deliver(Step) {
+	e.done = true
+	e.flow.Wake()
+}
+
 // AwaitAll runs work as a flow on every shard at once, and returns the error of the lowest shard that had one.
 // Until it returns, work may read what the caller owns, and write what is set aside for its own shard.
 func (s *Shard) AwaitAll(f *reactor.Flow, work func(on *Shard, f *reactor.Flow) error) error {
+	return s.AwaitSome(f, func(int) bool { return true }, work)
+}
+
+// AwaitSome is AwaitAll on the shards that chosen accepts.
+func (s *Shard) AwaitSome(f *reactor.Flow, chosen func(id int) bool, work func(on *Shard, f *reactor.Flow) error) error {
 	results := make([]error, s.Count)
-	running := s.Count
+	running := 0
 	finished := MessageFunc(func() {
 		running--
 		f.Wake()
 	})
 	for _, on := range s.all {
+		if !chosen(on.ID) {
+			continue
+		}
+		running++
 		s.Send(on.ID, MessageFunc(func() {
 			on.Control.Go(func(f *reactor.Flow) {
 				results[on.ID] = work(on, f)
@@ -102,10 +135,5 @@ func (s *Shard) AwaitAll(f *reactor.Flow, work func(on *Shard, f *reactor.Flow) 
 	for running > 0 {
 		f.AwaitWake()
 	}
-	for _, err := range results {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(results...)
 }
