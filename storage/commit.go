@@ -1,0 +1,307 @@
+package storage
+
+import (
+	"io/fs"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+
+	"pandad/reactor"
+	"pandad/storage/record"
+)
+
+const (
+	// maxExtents bounds the segments that one commit writes to. Further logs go through the journal.
+	maxExtents = 32
+	// maxExtentBytes bounds one such write, unless a single batch is larger.
+	maxExtentBytes = 16 << 20
+)
+
+// commit is one journal write and the segment writes that it stands for: gather, submit, OnComplete, finish.
+type commit struct {
+	journal *journal
+	header  writeHeader
+	buffer  *reactor.Buffer
+	data    []byte
+	entries []commitEntry
+	// pending counts the writes that are not flushed yet.
+	pending int
+}
+
+// commitEntry is one record of a commit.
+type commitEntry struct {
+	log *Log
+	// segment is nil for a snapshot.
+	segment  *segment
+	sequence uint64
+	end      int64
+	extent   bool
+}
+
+// diskWrite is one write and flush of a commit.
+type diskWrite struct {
+	op     reactor.Op
+	commit *commit
+	// A write goes to the journal file path, or to a log's segment.
+	path    string
+	log     *Log
+	segment *segment
+}
+
+func (j *journal) newCommit() *commit {
+	c := j.spareCommits.Get()
+	c.journal, c.header = j, writeHeader{salt: j.salt, at: j.head}
+	c.buffer = j.store.shard.Memory.Scratch.Get(j.store.tuning.maxWrite())
+	c.data = c.buffer.Bytes()[:writeHeaderSize]
+	return c
+}
+
+func (j *journal) recycle(c *commit) {
+	c.buffer.Release()
+	clear(c.entries)
+	*c = commit{entries: c.entries[:0]}
+	j.spareCommits.Put(c)
+}
+
+func (c *commit) newWrite(fd reactor.FD, pos int64) *diskWrite {
+	w := c.journal.spareWrites.Get()
+	*w = diskWrite{commit: c, op: reactor.Op{Kind: reactor.WriteSync, FD: fd, Offset: pos, Vec: w.op.Vec[:0], Handler: w}}
+	c.pending++
+	return w
+}
+
+// OnComplete stops the store on any error. The write was promised to recovery and cannot be taken back,
+// and after a failed flush the kernel may have dropped it.
+func (w *diskWrite) OnComplete(op *reactor.Op) {
+	j := w.commit.journal
+	if op.Err != nil {
+		if w.log != nil {
+			w.path = w.log.key.segmentPath(w.segment.first.offset)
+		}
+		j.store.fail(&fs.PathError{Op: "write", Path: w.path, Err: op.Err})
+		return
+	}
+	if w.log != nil {
+		j.store.files.release(w.segment)
+	}
+	w.commit.pending--
+	j.spareWrites.Put(w)
+	j.acknowledge()
+}
+
+type gathered uint8
+
+const (
+	gatheredAll gathered = iota // or the log is waiting for something, and marks itself dirty again
+	gatheredSome
+	noRoom
+)
+
+// gather adds the logs' new bytes, and reports whether all of them fitted.
+func (c *commit) gather(logs *reactor.List[Log], right claim) bool {
+	limit := c.journal.ring.room(right)
+	for l := logs.Front(); l != nil; l = logs.Front() {
+		switch c.gatherLog(l, limit) {
+		case gatheredAll:
+			logs.Remove(&l.dirty)
+		case gatheredSome:
+			logs.PushBack(&l.dirty, l)
+		case noRoom:
+			return false
+		}
+	}
+	return true
+}
+
+// gatherLog adds at most one record, so that a log with much to write does not crowd out the others.
+func (c *commit) gatherLog(l *Log, limit int) gathered {
+	room := int64(limit - len(c.data) - recordHeaderSize)
+	if snapshot := l.checkpoint.restating; snapshot != nil {
+		if int64(len(snapshot)) > room {
+			return noRoom
+		}
+		c.addSnapshot(l, snapshot)
+		return gatheredSome
+	}
+	seg, from := l.journalling, l.journalled
+	if l.checkpoint.paused || from.pos == seg.appended.pos && seg.next == nil {
+		return gatheredAll
+	}
+	if room < 0 {
+		return noRoom
+	}
+	if from.pos == seg.appended.pos {
+		seg, from = seg.next, seg.next.first.point
+	}
+
+	end := seg.appended
+	if !c.bypass(l, seg, from, &end, room) {
+		walk := cursor{log: l, at: from, end: seg.appended}
+		walk.take(int(room), false)
+		if end = walk.at; end == from && seg == l.journalling {
+			if l.tailHeader(from.pos).Size() <= c.journal.store.tuning.maxWrite()-writeHeaderSize-recordHeaderSize {
+				return noRoom
+			}
+			return c.waitForBypass(l, room)
+		}
+		start := c.beginRecord()
+		c.data = l.copyTail(c.data, from.pos, end.pos)
+		c.endRecord(start, recordBatches, l, seg, from, end)
+	}
+	if end.pos == seg.appended.pos && seg.next == nil {
+		return gatheredAll
+	}
+	return gatheredSome
+}
+
+// waitForBypass parks a log whose next batch is too large for any journal write.
+func (c *commit) waitForBypass(l *Log, room int64) gathered {
+	if room < extentFixedSize+extentEntrySize+reactor.BlockSize || c.pending >= maxExtents {
+		return noRoom
+	}
+	if l.inFlight == 0 {
+		l.want(wantWriteback | wantSpace)
+	}
+	return gatheredAll
+}
+
+func (c *commit) beginRecord() int {
+	start := len(c.data)
+	c.data = c.data[:start+recordHeaderSize]
+	return start
+}
+
+func (c *commit) endRecord(start int, kind recordKind, l *Log, seg *segment, from, end point) {
+	l.sequence++
+	header := recordHeader{
+		kind: kind, newSegment: seg != l.journalling, key: l.key, sequence: l.sequence, pos: from.pos, index: from.index,
+	}
+	l.journalling, l.journalled = seg, end
+	c.addEntry(start, &header, commitEntry{log: l, segment: seg, sequence: l.sequence, end: end.pos, extent: kind == recordExtent})
+}
+
+func (c *commit) addSnapshot(l *Log, snapshot []byte) {
+	start := c.beginRecord()
+	c.data = append(c.data, snapshot...)
+	l.checkpoint.restating = nil
+	header := recordHeader{kind: recordSnapshot, key: l.key, sequence: l.appliedSequence, index: l.revision}
+	c.addEntry(start, &header, commitEntry{log: l})
+}
+
+func (c *commit) addEntry(start int, header *recordHeader, entry commitEntry) {
+	header.put(c.data[start:], c.header.recordSeed())
+	c.entries = append(c.entries, entry)
+	entry.log.inFlight++
+	c.journal.store.checkpoints.pin(entry.log, c.header.at)
+}
+
+// bypass sends the whole blocks of a large append straight to the segment, so that they are written once.
+// It moves end back to the last batch that it took, and reports false if it took none.
+func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64) bool {
+	s := c.journal.store
+	worthwhile := int64(min(s.tuning.BypassBytes, s.tuning.maxWrite()/2))
+	if end.pos-from.pos-int64(end.index-from.index)*extentEntrySize < worthwhile && !l.nextIsHuge(from, *end) {
+		return false
+	}
+	if l.options.Essential || c.pending >= maxExtents || !l.readyForBypass(seg) {
+		return false
+	}
+
+	last := from
+	for budget := room - extentFixedSize - reactor.BlockSize; last.pos < end.pos && last.pos-from.pos < maxExtentBytes; {
+		next := last.after(l.tailHeader(last.pos))
+		if budget -= extentEntrySize; budget < 0 || reactor.AlignDown(next.pos) > seg.reserved {
+			break
+		}
+		last = next
+	}
+	blocksEnd := reactor.AlignDown(last.pos)
+	if blocksEnd <= from.pos {
+		return false
+	}
+	write := c.newWrite(seg.fd, seg.filePos(l.written))
+	var reached int64
+	if write.op.Vec, reached = l.appendTailPieces(write.op.Vec, l.written, blocksEnd); reached < blocksEnd {
+		c.pending--
+		c.journal.spareWrites.Put(write)
+		return false
+	}
+	write.log, write.segment = l, seg
+	s.files.use(seg)
+	s.shard.Submit(&write.op)
+	s.stats.Extents++
+
+	start := c.beginRecord()
+	c.data = l.appendExtent(c.data, seg, from, last)
+	c.endRecord(start, recordExtent, l, seg, from, last)
+	l.written, *end = blocksEnd, last
+	return true
+}
+
+// nextIsHuge reports whether the first batch after from is too large for a journal write.
+func (l *Log) nextIsHuge(from, end point) bool {
+	most := l.store.tuning.maxWrite() - writeHeaderSize - recordHeaderSize
+	return end.pos-from.pos > int64(most) && l.tailHeader(from.pos).Size() > most
+}
+
+// readyForBypass reports whether all of the log before seg is durable, and nothing else is writing to seg.
+// It has the file opened, and space reserved, ahead of need.
+func (l *Log) readyForBypass(seg *segment) bool {
+	if seg != l.applying {
+		return false
+	}
+	if !seg.open || seg.reserved < min(seg.appended.pos+l.reserveStep(seg)/2, l.reserveLimit(seg)) {
+		l.want(wantSpace)
+	}
+	return seg.open && !l.upkeep.writingBack && l.durable >= seg.first.pos
+}
+
+func (l *Log) appendExtent(dst []byte, seg *segment, from, end point) []byte {
+	var lead uint32
+	for pos := l.written; pos < from.pos; {
+		piece := l.tailPiece(pos, from.pos)
+		lead = record.Checksum(lead, piece)
+		pos += int64(len(piece))
+	}
+	for _, field := range [...]int64{seg.first.offset, seg.first.pos, l.written} {
+		dst = kbin.AppendInt64(dst, field)
+	}
+	dst = kbin.AppendInt32(kbin.AppendUint32(dst, lead), int32(end.index-from.index))
+	for from.pos < end.pos {
+		header := l.tailHeader(from.pos)
+		dst = kbin.AppendBytes(dst, header)
+		from = from.after(header)
+	}
+	return l.copyTail(dst, reactor.AlignDown(end.pos), end.pos)
+}
+
+// finish applies a record that is durable.
+func (e *commitEntry) finish() {
+	l := e.log
+	l.inFlight--
+	if e.segment == nil {
+		l.checkpoint.restated = true
+	} else {
+		l.applyThrough(e.segment, e.end)
+		l.appliedSequence = e.sequence
+		if e.extent {
+			l.durable = reactor.AlignDown(e.end)
+			l.cacheTail()
+		}
+		l.machine.Advanced()
+		l.planUpkeep()
+	}
+	if l.upkeep.flow != nil {
+		l.upkeep.flow.Wake()
+	}
+	l.resumeJournalling()
+	l.wakeDeleter()
+}
+
+// resumeJournalling puts a log that was waiting for something back in line.
+func (l *Log) resumeJournalling() {
+	if l.hasUnjournalled() && !l.deleted() {
+		l.store.journal.markDirty(l)
+	}
+}
+
+func (l *Log) hasUnjournalled() bool { return l.journalled.pos < l.active().appended.pos }

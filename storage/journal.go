@@ -1,0 +1,180 @@
+package storage
+
+import (
+	"time"
+
+	"pandad/reactor"
+)
+
+const (
+	// maxCommits bounds the journal writes in flight. Appends that arrive meanwhile share the next one.
+	maxCommits = 4
+	// witnessDelay is how long an idle journal waits for a write that would vouch for the last one anyway.
+	witnessDelay = 50 * time.Millisecond
+)
+
+// journal decides when to commit, and acknowledges commits in order.
+type journal struct {
+	store *Store
+	ring  ring
+	salt  uint64
+
+	// essential and dirty are the logs with something to journal, in order of arrival.
+	essential, dirty reactor.List[Log]
+	commits          reactor.Queue[*commit]
+	spareCommits     reactor.Spares[commit]
+	spareWrites      reactor.Spares[diskWrite]
+	scheduled        bool
+
+	// head is the stream position of the next write, and durable the end of the acknowledged ones.
+	head, durable int64
+	// recordsEnd is the end of the last write that had records, and latest the header of the last write.
+	recordsEnd int64
+	latest     writeHeader
+	witness    reactor.Timer
+	witnessDue bool
+	drainer    *reactor.Flow
+}
+
+func (j *journal) init(store *Store) {
+	j.store, j.ring.store = store, store
+	j.witness.Task = reactor.TaskFunc(func() {
+		j.witnessDue = true
+		j.schedule()
+	})
+}
+
+func (j *journal) listOf(l *Log) *reactor.List[Log] {
+	if l.options.Essential {
+		return &j.essential
+	}
+	return &j.dirty
+}
+
+func (j *journal) markDirty(l *Log) {
+	if !l.dirty.Linked() {
+		j.listOf(l).PushBack(&l.dirty, l)
+	}
+	j.schedule()
+}
+
+func (j *journal) schedule() {
+	if !j.scheduled {
+		j.scheduled = true
+		j.store.shard.AtTurnEnd(j)
+	}
+}
+
+// Run commits what this turn appended.
+func (j *journal) Run() {
+	j.scheduled = false
+	if j.store.failed {
+		return
+	}
+	for j.commits.Len() < maxCommits && j.commitOnce() {
+	}
+	j.ring.growIfNeeded()
+	j.store.checkpoints.start()
+	if j.commits.Len() > 0 {
+		return
+	}
+	if j.needsWitness() && !j.witnessDue {
+		j.store.shard.Arm(&j.witness, witnessDelay)
+	}
+	if j.drainer != nil {
+		j.drainer.Wake()
+	}
+}
+
+// oldest returns the position before which recovery needs nothing.
+func (j *journal) oldest() int64 { return j.store.checkpoints.oldestPin(j.durable) }
+
+// needsWitness reports whether a write without records would tell recovery something new.
+func (j *journal) needsWitness() bool {
+	return j.latest.durable < j.recordsEnd || j.latest.oldest < min(j.oldest(), j.recordsEnd)
+}
+
+// commitOnce starts a write if there is something to write and room for it, and reports whether to try another.
+func (j *journal) commitOnce() bool {
+	j.ring.advance()
+	if j.essential.Len()+j.dirty.Len() == 0 && !j.witnessDue && !j.ring.starved() {
+		return false
+	}
+	c := j.newCommit()
+	fitted := c.gather(&j.essential, claimEssential) && c.gather(&j.dirty, claimData)
+	if !fitted && j.ring.room(claimData) < j.store.tuning.maxWrite() {
+		j.ring.wantsNext = true
+	}
+	if len(c.entries) > 0 || j.wantsBareWrite() {
+		j.submit(c)
+		return true
+	}
+	j.recycle(c)
+	return j.ring.advance()
+}
+
+// wantsBareWrite decides on a write without records: a witness, or one that frees a file for waiting commits.
+func (j *journal) wantsBareWrite() bool {
+	if j.commits.Len() > 0 {
+		return false
+	}
+	if j.ring.wantsNext && j.ring.frees(j.oldest()) && j.ring.room(claimLastBlock) > 0 {
+		return true
+	}
+	if j.witnessDue = j.witnessDue && j.needsWitness(); j.witnessDue && j.ring.room(claimEssential) == 0 {
+		j.ring.wantsNext = true
+		return false
+	}
+	return j.witnessDue
+}
+
+func (j *journal) submit(c *commit) {
+	file := j.ring.current
+	c.header.length, c.header.oldest, c.header.durable = len(c.data), j.oldest(), j.durable
+	c.header.put(c.data)
+	padded := c.data[:c.header.padded()]
+	clear(padded[len(c.data):])
+
+	write := c.newWrite(file.fd, int64(file.used))
+	write.op.Vec = append(write.op.Vec, padded)
+	write.path = file.path
+	j.store.shard.Submit(&write.op)
+
+	j.head += c.header.padded()
+	file.used, file.end = file.used+len(padded), j.head
+	j.latest, j.witnessDue = c.header, false
+	if len(c.entries) > 0 {
+		j.recordsEnd = j.head
+		j.store.stats.Commits++
+	}
+	j.commits.Push(c)
+}
+
+// acknowledge finishes the commits that are durable and have none before them that is not:
+// recovery stops at the first torn write.
+func (j *journal) acknowledge() {
+	for !j.store.failed && j.commits.Len() > 0 && j.commits.At(0).pending == 0 {
+		c := j.commits.Pop()
+		j.durable = c.header.at + c.header.padded()
+		j.ring.recycle(c.header.oldest)
+		for i := range c.entries {
+			c.entries[i].finish()
+		}
+		j.recycle(c)
+		j.schedule()
+	}
+}
+
+// AwaitDrained returns when every append so far is durable and witnessed.
+func (s *Store) AwaitDrained(f *reactor.Flow) {
+	j := &s.journal
+	j.drainer = f
+	for j.essential.Len()+j.dirty.Len()+j.commits.Len() > 0 || j.latest.durable < j.recordsEnd {
+		if !j.witnessDue {
+			j.witnessDue = true
+			j.schedule()
+		}
+		f.AwaitWake()
+	}
+	j.drainer = nil
+}

@@ -1,0 +1,129 @@
+// Package storage keeps logs durable: a journal per shard for the commit path, and segments per log for the
+// long term. A Store and its Logs are used only on their shard. docs/storage-format.md describes the files.
+//
+// An appended batch is copied to its log's tail in memory (log.go, tail.go). At the end of the turn one commit
+// gathers all logs' new bytes into one journal write (commit.go). Once that is flushed the batches are applied
+// and readable (read.go). In the background tails move to segments (writeback.go) and checkpoints free the
+// journal (checkpoint.go). After a crash the journals are scanned (scan.go) and replayed (recovery.go).
+package storage
+
+import (
+	"errors"
+	"fmt"
+
+	"pandad/reactor"
+	"pandad/shard"
+)
+
+// Flows that may run at once for writing and for reading. Other logs wait their turn.
+const (
+	upkeepFlows = 16
+	readFlows   = 16
+)
+
+var (
+	// ErrPending means "not yet": the task that the caller passed runs once when it is worth asking again.
+	ErrPending = errors.New("pending")
+	// ErrDiskFull refuses an append while the volume has no more than the store's reserve.
+	ErrDiskFull = errors.New("the disk is full")
+	// ErrDeleted is the answer of a log that is being deleted.
+	ErrDeleted = errors.New("the log is deleted")
+)
+
+// Damage is acknowledged data that cannot be read back as it was written.
+type Damage struct {
+	// File is relative to the data directory.
+	File     string
+	Position int64
+	Reason   string
+}
+
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%s is damaged at byte %d: %s", d.File, d.Position, d.Reason)
+}
+
+// Stats counts what a store has done since the start.
+type Stats struct {
+	// Commits is the number of journal writes that held records. Each is one flush.
+	Commits int64
+	// Extents is the number of segment writes that those commits waited for. Each is one flush more.
+	Extents int64
+}
+
+// Store is one shard's storage.
+type Store struct {
+	shard     *shard.Shard
+	tuning    Tuning
+	onFailure func(error)
+	failed    bool
+	stats     Stats
+
+	journal     journal
+	checkpoints checkpointer
+	space       space
+	cache       cache
+	files       openFiles
+
+	background *reactor.Group
+	upkeep     *reactor.Crew
+	reads      *reactor.Crew
+	// held are appends waiting for memory or for word of free space. A log has at most one here.
+	held         reactor.Queue[reactor.Task]
+	housekeeping reactor.Timer
+	// joined holds a header or batch that straddles two chunks, until the next one does.
+	joined []byte
+}
+
+// NewStore returns the store of s. It takes appends once a Recovery has finished.
+// onFailure is called at most once, when a write or flush has failed; the store then acknowledges nothing more.
+func NewStore(s *shard.Shard, tuning Tuning, onFailure func(error)) *Store {
+	store := &Store{shard: s, tuning: tuning, onFailure: onFailure, background: s.NewGroup("checkpoint", 50)}
+	store.upkeep = store.background.NewCrew(upkeepFlows)
+	store.reads = s.NewGroup("cold read", 50).NewCrew(readFlows)
+	store.housekeeping.Task = reactor.TaskFunc(store.keepHouse)
+	store.journal.init(store)
+	store.checkpoints.store = store
+	store.space.store = store
+	store.cache.store = store
+	store.files.store = store
+	return store
+}
+
+// Stats returns the store's counters.
+func (s *Store) Stats() Stats { return s.stats }
+
+func (s *Store) fail(err error) {
+	if !s.failed {
+		s.failed = true
+		s.onFailure(err)
+	}
+}
+
+// releaseHeld lets waiting appends ask again, oldest first, for as long as they have a chance.
+func (s *Store) releaseHeld() {
+	if s.shard.Memory.Unwritten.Room() > 0 || s.space.full {
+		for s.held.Len() > 0 {
+			s.shard.Defer(s.held.Pop())
+		}
+	}
+}
+
+// tidySoon arms the store's only periodic timer, which stops once nothing is left to give up.
+func (s *Store) tidySoon() {
+	if !s.housekeeping.Armed() {
+		s.shard.Arm(&s.housekeeping, s.tuning.IdleAfter/8)
+	}
+}
+
+func (s *Store) keepHouse() {
+	s.checkpoints.schedule()
+	expired := s.shard.Now() - s.tuning.IdleAfter
+	s.cache.dropUnusedSince(expired)
+	s.files.closeUnusedSince(expired)
+	if s.space.full {
+		s.space.check()
+	}
+	if s.checkpoints.pinned.Len() > 0 || !s.cache.empty() || s.files.unused.Len() > 0 || s.space.full {
+		s.tidySoon()
+	}
+}
