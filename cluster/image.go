@@ -1,0 +1,72 @@
+// Package cluster owns what the broker knows about topics, and where their partitions live.
+//
+// Metadata is a log of commands (commands.go), which one state machine applies and snapshots (state.go). The
+// Controller, on the first shard, decides on commands and publishes each result to all shards as an immutable Image.
+// A shard's Node holds its image and its partitions.
+package cluster
+
+import (
+	"encoding/base64"
+
+	"pandad/partition"
+	"pandad/storage"
+)
+
+// ID names a topic or the cluster.
+type ID = [16]byte
+
+// Setting is a topic's override of a setting.
+type Setting struct {
+	Name, Value string
+}
+
+// Topic is immutable, so any thread may read it.
+type Topic struct {
+	Name       string
+	ID         ID
+	Partitions int32
+	Settings   []Setting
+
+	// slot is the number of partitions created before this topic's. It deals all partitions round the shards.
+	slot int64
+	// firstBoot is the start in which the topic was created. Its leader epoch is 0 then, and rises with each start.
+	firstBoot uint32
+	config    partition.Config
+}
+
+// Has reports whether the topic, which may be nil, has the partition.
+func (t *Topic) Has(index int32) bool { return t != nil && index >= 0 && index < t.Partitions }
+
+// ShardOf returns the shard, of count, that owns a partition.
+func (t *Topic) ShardOf(index int32, count int) int {
+	return int((t.slot + int64(index)) % int64(count))
+}
+
+func (t *Topic) key(index int32) storage.Key { return storage.Key{Topic: t.ID, Partition: index} }
+
+// Image is the metadata at one moment. It is immutable, so any thread may read it.
+type Image struct {
+	clusterID ID
+	boot      uint32
+	// Topics are in order of creation.
+	Topics []*Topic
+	// Partitions counts those of all topics.
+	Partitions int
+	byName     map[string]*Topic
+	byID       map[ID]*Topic
+}
+
+// ClusterID returns the cluster's id as Kafka writes one.
+func (m *Image) ClusterID() string { return base64.RawURLEncoding.EncodeToString(m.clusterID[:]) }
+
+// ByName returns a topic, or nil.
+func (m *Image) ByName(name string) *Topic { return m.byName[name] }
+
+// ByNameBytes is ByName without making a string.
+func (m *Image) ByNameBytes(name []byte) *Topic { return m.byName[string(name)] }
+
+// ByID returns a topic, or nil.
+func (m *Image) ByID(id ID) *Topic { return m.byID[id] }
+
+// LeaderEpoch returns the epoch in which this broker leads the partitions of t.
+func (m *Image) LeaderEpoch(t *Topic) int32 { return int32(m.boot - t.firstBoot) }

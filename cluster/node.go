@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"pandad/cluster/settings"
+	"pandad/partition"
+	"pandad/reactor"
+	"pandad/shard"
+	"pandad/storage"
+)
+
+// Node is one shard's part of the broker: its view of the metadata, and the partitions that it owns.
+// It is used only on its shard.
+type Node struct {
+	Shard    *shard.Shard
+	Settings *settings.Broker
+	Store    *storage.Store
+
+	all        []*Node
+	controller *Controller
+	host       *partition.Host
+	image      *Image
+	// hosted has the partitions of each topic that were used since the start, by index divided by the shard count.
+	hosted map[ID][]*partition.Partition
+}
+
+// NewNodes returns a node for each shard. They serve once AwaitStart has returned.
+// fail is called, on any shard, when the broker cannot go on.
+func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tuning, fail func(*shard.Shard, error)) []*Node {
+	nodes := make([]*Node, len(shards))
+	controller := new(Controller)
+	for id, s := range shards {
+		store := storage.NewStore(s, tuning, func(err error) { fail(s, err) })
+		nodes[id] = &Node{
+			Shard: s, Settings: config, Store: store, all: nodes, controller: controller,
+			host: partition.NewHost(s, store, config.ProducerIDExpiration), hosted: map[ID][]*partition.Partition{},
+		}
+	}
+	controller.init(nodes[0], func(err error) { fail(shards[0], err) })
+	return nodes
+}
+
+// Image returns the latest metadata that has reached this shard.
+func (n *Node) Image() *Image { return n.image }
+
+// Peer returns another shard's node, for a message that will use it on that shard.
+func (n *Node) Peer(id int) *Node { return n.all[id] }
+
+// Partition returns a partition of t that this shard owns, or nil if this shard does not know t.
+func (n *Node) Partition(t *Topic, index int32) *partition.Partition {
+	hosted := n.hosted[t.ID]
+	if hosted == nil {
+		if n.image.ByID(t.ID) == nil {
+			return nil
+		}
+		hosted = make([]*partition.Partition, int(t.Partitions-1)/n.Shard.Count+1)
+		n.hosted[t.ID] = hosted
+	}
+	p := &hosted[int(index)/n.Shard.Count]
+	if *p == nil {
+		*p = n.host.New(t.key(index), &t.config, n.image.LeaderEpoch(t))
+	}
+	return *p
+}
+
+// adopt switches to image, in which deleted are gone. It returns their partitions, which refuse all work from now on.
+func (n *Node) adopt(image *Image, deleted []*Topic) (abandoned []*partition.Partition) {
+	n.image = image
+	for _, t := range deleted {
+		for _, p := range n.hosted[t.ID] {
+			if p != nil {
+				abandoned = append(abandoned, p)
+			}
+		}
+		delete(n.hosted, t.ID)
+	}
+	for _, p := range abandoned {
+		p.Abandon()
+	}
+	return abandoned
+}
+
+// awaitPurge removes this shard's files of deleted topics.
+func (n *Node) awaitPurge(f *reactor.Flow, deleted []*Topic, abandoned []*partition.Partition) error {
+	for _, p := range abandoned {
+		p.Log().AwaitRelease(f)
+		f.AwaitTurn()
+	}
+	var keys []storage.Key
+	for _, t := range deleted {
+		for index := range t.Partitions {
+			if t.ShardOf(index, n.Shard.Count) == n.Shard.ID {
+				keys = append(keys, t.key(index))
+			}
+		}
+	}
+	return n.Store.AwaitRemove(f, keys)
+}
+
+// AwaitController runs work on the controller's shard, alone. Until it returns, work may use what the caller owns.
+func (n *Node) AwaitController(f *reactor.Flow, work func(*Controller, *reactor.Flow)) {
+	c, done := n.controller, false
+	answer := shard.MessageFunc(func() {
+		done = true
+		f.Wake()
+	})
+	n.Shard.Send(0, shard.MessageFunc(func() {
+		c.turns.Add(reactor.JobFunc(func(f *reactor.Flow) {
+			work(c, f)
+			c.node.Shard.Send(n.Shard.ID, answer, 0)
+		}))
+	}), 0)
+	for !done {
+		f.AwaitWake()
+	}
+}

@@ -1,0 +1,146 @@
+package partition
+
+import (
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"pandad/storage"
+	"pandad/storage/record"
+)
+
+// AppendWaiter is told when an Append that had to wait has its result.
+type AppendWaiter interface {
+	OnAppended()
+}
+
+// Append is one produced batch on its way into a partition. Its caller owns it, and Records, until it has its result.
+type Append struct {
+	// Records is changed in place.
+	Records   []byte
+	AllowZstd bool
+	Waiter    AppendWaiter
+
+	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
+	Rejection      record.Rejection
+	BaseOffset     int64
+	LogAppendTime  int64
+	LogStartOffset int64
+
+	index uint64
+}
+
+// Reject gives the append an error as its result.
+func (a *Append) Reject(code *kerr.Error, message string) {
+	a.Rejection = record.Rejection{Code: code, Message: message}
+	a.BaseOffset, a.LogAppendTime, a.LogStartOffset = -1, -1, -1
+}
+
+func (a *Append) refuse(err error) { a.Reject(errorCode(err), err.Error()) }
+
+// Append takes a's batch, after all earlier ones. It reports whether a has its result already.
+// If not, a's Waiter is told once the batch is durable or refused.
+func (p *Partition) Append(a *Append) (done bool) {
+	if p.held.Len() == 0 {
+		if err := p.log.Admit((*admitter)(p)); !errors.Is(err, storage.ErrPending) {
+			return p.append(a, err)
+		}
+	}
+	p.held.Push(a)
+	return false
+}
+
+// admitter retries a partition's held appends.
+type admitter Partition
+
+func (r *admitter) Run() {
+	p := (*Partition)(r)
+	for p.held.Len() > 0 {
+		err := p.log.Admit(r)
+		if errors.Is(err, storage.ErrPending) {
+			return
+		}
+		if a := p.held.Pop(); p.append(a, err) {
+			a.Waiter.OnAppended()
+		}
+	}
+}
+
+// append is Append once the log has answered. A full disk does not keep a retry from learning its offset.
+func (p *Partition) append(a *Append, refusal error) (done bool) {
+	if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
+		a.refuse(refusal)
+		return true
+	}
+	batch := p.validate(a)
+	if batch == nil {
+		return true
+	}
+	var from *producer
+	if batch.ProducerID() >= 0 {
+		from = p.producers.find(batch.ProducerID())
+		if earlier := from.duplicateOf(batch); earlier != nil {
+			p.succeed(a, earlier.baseOffset, earlier.timestamp)
+			return from.reserved == nil || p.holdUntilApplied(a)
+		}
+		if code, message := from.check(batch); code != nil {
+			a.Reject(code, message)
+			a.LogStartOffset = p.log.StartOffset()
+			return true
+		}
+	}
+	if refusal != nil {
+		if batch.ProducerID() >= 0 {
+			p.producers.expect(from, batch)
+		}
+		a.refuse(refusal)
+		return true
+	}
+
+	batch.Stamp(p.log.NextOffset(), p.epoch)
+	p.lastIndex = p.log.Append(batch)
+	if batch.ProducerID() >= 0 {
+		p.producers.reserve(from, p.lastIndex, batch)
+	}
+	appendTime := int64(-1)
+	if batch.LogAppendTime() {
+		appendTime = batch.MaxTimestamp()
+	}
+	p.succeed(a, batch.BaseOffset(), appendTime)
+	return p.holdUntilApplied(a)
+}
+
+// validate returns a's batch, or nil having rejected a.
+func (p *Partition) validate(a *Append) record.Batch {
+	rules := &p.host.rules
+	*rules = p.config.Rules
+	rules.Now, rules.AllowZstd = p.host.shard.WallMillis(), a.AllowZstd
+	batch, rejection := p.host.decoder.Validate(a.Records, rules)
+	switch {
+	case rejection != nil:
+		a.Reject(rejection.Code, rejection.Message)
+		a.Rejection.Records = rejection.Records
+		if len(rejection.Records) > 0 {
+			a.LogStartOffset = p.log.StartOffset()
+		}
+	case batch.Transactional():
+		a.Reject(kerr.InvalidTxnState, "this broker has no transactions")
+	case int64(len(batch)) > p.config.SegmentBytes:
+		a.Reject(kerr.RecordListTooLarge, "the batch is larger than the topic's segment.bytes")
+	default:
+		return batch
+	}
+	return nil
+}
+
+func (p *Partition) succeed(a *Append, baseOffset, appendTime int64) {
+	a.Rejection = record.Rejection{}
+	a.BaseOffset, a.LogAppendTime, a.LogStartOffset = baseOffset, appendTime, p.log.StartOffset()
+}
+
+// holdUntilApplied makes a wait for the last appended entry. It returns false, for "not done".
+func (p *Partition) holdUntilApplied(a *Append) bool {
+	a.index = p.lastIndex
+	p.flying.Push(a)
+	return false
+}

@@ -1,0 +1,119 @@
+// Package partition makes a log a Kafka partition: validation, offsets, leader epochs, idempotent producers and
+// waiting fetches. A Host and its Partitions are used only on their shard.
+//
+// An append reserves its offsets and sequence at once, but takes effect only when the log applies its entry.
+// A sole replica applies on flush. Everything that a reader or a reply depends on is built by that one step.
+package partition
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"pandad/reactor"
+	"pandad/shard"
+	"pandad/storage"
+	"pandad/storage/record"
+)
+
+// Host is what the partitions of one shard share.
+type Host struct {
+	shard          *shard.Shard
+	store          *storage.Store
+	producerExpiry time.Duration
+	decoder        record.Decoder
+	rules          record.Rules
+	windows        reactor.Spares[window]
+}
+
+// NewHost returns a host that forgets a producer which has been silent for producerExpiry.
+func NewHost(s *shard.Shard, store *storage.Store, producerExpiry time.Duration) *Host {
+	return &Host{shard: s, store: store, producerExpiry: producerExpiry}
+}
+
+// Config is what a partition needs to know of its topic.
+type Config struct {
+	// Rules are completed for each append with the time and the request's codecs.
+	Rules        record.Rules
+	SegmentBytes int64
+}
+
+// Partition is one replica of a topic's partition, and its leader.
+type Partition struct {
+	host   *Host
+	config *Config
+	log    *storage.Log
+	// epoch is the leader's. It is stamped on every batch.
+	epoch int32
+
+	epochs    epochs
+	producers producers
+
+	// held appends wait for the log to admit them, and flying ones for their entries to be applied.
+	// Both are bounded by the requests that connections have in progress.
+	held, flying reactor.Queue[*Append]
+	lastIndex    uint64
+	watches      reactor.List[Watch]
+}
+
+// New returns a partition that is loaded from disk when it is first used.
+func (h *Host) New(key storage.Key, config *Config, leaderEpoch int32) *Partition {
+	p := &Partition{host: h, config: config, epoch: leaderEpoch, producers: producers{host: h}}
+	p.log = h.store.NewLog(key, storage.Options{SegmentBytes: config.SegmentBytes}, (*machine)(p))
+	return p
+}
+
+// Log returns the partition's log, for recovery and deletion.
+func (p *Partition) Log() *storage.Log { return p.log }
+
+// Abandon fails everything that waits on a partition that is being deleted.
+func (p *Partition) Abandon() {
+	p.log.Abandon()
+	for _, waiting := range []*reactor.Queue[*Append]{&p.flying, &p.held} {
+		for waiting.Len() > 0 {
+			a := waiting.Pop()
+			a.refuse(storage.ErrDeleted)
+			a.Waiter.OnAppended()
+		}
+	}
+	p.wakeWatches()
+}
+
+// errorCode is Kafka's word for an error of the log.
+func errorCode(err error) *kerr.Error {
+	if errors.Is(err, storage.ErrDeleted) {
+		return kerr.UnknownTopicOrPartition
+	}
+	return kerr.KafkaStorageError
+}
+
+// machine is the partition as its log sees it.
+type machine Partition
+
+func (m *machine) Apply(index uint64, batch record.Batch) {
+	m.epochs.apply(batch)
+	if batch.ProducerID() >= 0 {
+		m.producers.apply(index, batch)
+	}
+}
+
+func (m *machine) Advanced() {
+	for applied := m.log.AppliedIndex(); m.flying.Len() > 0 && m.flying.At(0).index <= applied; {
+		m.flying.Pop().Waiter.OnAppended()
+	}
+	(*Partition)(m).wakeWatches()
+}
+
+// Snapshot appends the epochs and then the producers.
+func (m *machine) Snapshot(dst []byte) []byte { return m.producers.appendTo(m.epochs.appendTo(dst)) }
+
+func (m *machine) Restore(snapshot []byte) error {
+	r := kbin.Reader{Src: snapshot}
+	m.epochs.readFrom(&r)
+	if !m.producers.readFrom(&r) || !r.Ok() || len(r.Src) > 0 {
+		return errors.New("the partition's state is malformed")
+	}
+	return nil
+}

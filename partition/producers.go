@@ -1,0 +1,206 @@
+package partition
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"pandad/reactor"
+	"pandad/storage/record"
+)
+
+const (
+	// windowSize is how many batches of a producer are recognised when sent again: the most that it has in flight.
+	windowSize = 5
+	// maxProducers bounds one partition's producers. Beyond it, the one that has been silent longest is forgotten.
+	maxProducers = 100_000
+)
+
+type sentBatch struct {
+	firstSequence, lastSequence int32
+	baseOffset, timestamp       int64
+}
+
+// window is a producer's latest batches in one epoch, oldest first.
+type window struct {
+	epoch   int16
+	count   int
+	batches [windowSize]sentBatch
+	// next is the sequence that must come next.
+	next int32
+}
+
+func (w *window) add(epoch int16, sent sentBatch) {
+	if epoch != w.epoch {
+		w.epoch, w.count = epoch, 0
+	}
+	if w.count == windowSize {
+		w.count = copy(w.batches[:], w.batches[1:])
+	}
+	w.batches[w.count] = sent
+	w.count++
+	w.next = (sent.lastSequence + 1) & math.MaxInt32
+}
+
+func (w *window) addBatch(batch record.Batch) {
+	w.add(batch.ProducerEpoch(), sentBatch{batch.BaseSequence(), batch.LastSequence(), batch.BaseOffset(), batch.MaxTimestamp()})
+}
+
+// producer is an idempotent producer, as one partition knows it. A nil producer is an unknown one.
+type producer struct {
+	id      int64
+	applied window
+	// reserved is applied plus the batches in flight, the last of which has reservedIndex. Only a leader has it.
+	reserved      *window
+	reservedIndex uint64
+	// seenAt is by the broker's clock, so that old record times cannot shorten deduplication.
+	seenAt int64
+	link   reactor.Link[producer]
+}
+
+func (p *producer) latest() *window {
+	if p.reserved != nil {
+		return p.reserved
+	}
+	return &p.applied
+}
+
+func (p *producer) duplicateOf(batch record.Batch) *sentBatch {
+	if p == nil || p.latest().epoch != batch.ProducerEpoch() {
+		return nil
+	}
+	w := p.latest()
+	for i := range w.batches[:w.count] {
+		if sent := &w.batches[i]; sent.firstSequence == batch.BaseSequence() && sent.lastSequence == batch.LastSequence() {
+			return sent
+		}
+	}
+	return nil
+}
+
+// check refuses a batch that does not follow the producer's last. As in Kafka, an unknown producer may start anywhere.
+func (p *producer) check(batch record.Batch) (*kerr.Error, string) {
+	if p == nil {
+		return nil, ""
+	}
+	w, epoch := p.latest(), batch.ProducerEpoch()
+	expected := w.next
+	if epoch > w.epoch {
+		expected = 0
+	}
+	switch {
+	case epoch < w.epoch:
+		return kerr.InvalidProducerEpoch, fmt.Sprintf("producer %d has epoch %d, but %d was seen", p.id, epoch, w.epoch)
+	case batch.BaseSequence() != expected:
+		return kerr.OutOfOrderSequenceNumber, fmt.Sprintf("producer %d sent sequence %d, but %d comes next", p.id, batch.BaseSequence(), expected)
+	}
+	return nil, ""
+}
+
+// producers is a partition's table of them.
+type producers struct {
+	host *Host
+	byID map[int64]*producer
+	// bySilence starts with the producer that was seen longest ago.
+	bySilence reactor.List[producer]
+}
+
+func (t *producers) find(id int64) *producer {
+	t.forgetSilent()
+	return t.byID[id]
+}
+
+func (t *producers) forgetSilent() {
+	expired := t.host.shard.WallMillis() - t.host.producerExpiry.Milliseconds()
+	for p := t.bySilence.Front(); p != nil && p.reserved == nil; p = t.bySilence.Front() {
+		if p.seenAt > expired && t.bySilence.Len() <= maxProducers {
+			return
+		}
+		t.bySilence.Remove(&p.link)
+		delete(t.byID, p.id)
+	}
+}
+
+// touch returns p, or a new producer if p is nil, as the one seen last.
+func (t *producers) touch(p *producer, id, now int64) *producer {
+	if p == nil {
+		if t.byID == nil {
+			t.byID = map[int64]*producer{}
+		}
+		p = &producer{id: id}
+		t.byID[id] = p
+	}
+	p.seenAt = now
+	t.bySilence.PushBack(&p.link, p)
+	return p
+}
+
+// expect notes that a batch was refused for now. An unknown producer could otherwise start with the batch behind it.
+func (t *producers) expect(p *producer, batch record.Batch) {
+	if p == nil {
+		p = t.touch(nil, batch.ProducerID(), t.host.shard.WallMillis())
+		p.applied = window{epoch: batch.ProducerEpoch(), next: batch.BaseSequence()}
+	}
+}
+
+func (t *producers) reserve(p *producer, index uint64, batch record.Batch) {
+	p = t.touch(p, batch.ProducerID(), t.host.shard.WallMillis())
+	if p.reserved == nil {
+		p.reserved = t.host.windows.Get()
+		*p.reserved = p.applied
+	}
+	p.reserved.addBatch(batch)
+	p.reservedIndex = index
+}
+
+func (t *producers) apply(index uint64, batch record.Batch) {
+	p := t.byID[batch.ProducerID()]
+	if p == nil || p.reserved == nil {
+		p = t.touch(p, batch.ProducerID(), t.host.shard.WallMillis())
+	}
+	p.applied.addBatch(batch)
+	if p.reserved != nil && p.reservedIndex == index {
+		t.host.windows.Put(p.reserved)
+		p.reserved = nil
+	}
+}
+
+// appendTo encodes the applied state, longest silent first.
+//
+//	| count: 4 | count times: id 8, seen at 8, epoch 2, batches 1, each: first 4, last 4, base offset 8, time 8 |
+func (t *producers) appendTo(dst []byte) []byte {
+	t.forgetSilent()
+	countAt, count := len(dst), int32(0)
+	dst = kbin.AppendInt32(dst, 0)
+	for p := t.bySilence.Front(); p != nil; p = p.link.Next() {
+		w := &p.applied
+		if w.count == 0 {
+			continue
+		}
+		count++
+		dst = kbin.AppendInt64(kbin.AppendInt64(dst, p.id), p.seenAt)
+		dst = kbin.AppendInt8(kbin.AppendInt16(dst, w.epoch), int8(w.count))
+		for _, sent := range w.batches[:w.count] {
+			dst = kbin.AppendInt32(kbin.AppendInt32(dst, sent.firstSequence), sent.lastSequence)
+			dst = kbin.AppendInt64(kbin.AppendInt64(dst, sent.baseOffset), sent.timestamp)
+		}
+	}
+	kbin.AppendInt32(dst[:countAt], count)
+	return dst
+}
+
+func (t *producers) readFrom(r *kbin.Reader) bool {
+	for count := r.Int32(); count > 0 && r.Ok(); count-- {
+		id, seenAt, epoch, batches := r.Int64(), r.Int64(), r.Int16(), r.Int8()
+		if t.byID[id] != nil || batches < 1 || batches > windowSize {
+			return false
+		}
+		p := t.touch(nil, id, seenAt)
+		for range batches {
+			p.applied.add(epoch, sentBatch{r.Int32(), r.Int32(), r.Int64(), r.Int64()})
+		}
+	}
+	return true
+}
