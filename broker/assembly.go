@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"pandad/cluster"
+	"pandad/cluster/settings"
+	"pandad/net/conn"
+	"pandad/net/kafka"
+	"pandad/reactor"
+	"pandad/shard"
+	"pandad/storage"
+)
+
+// A stop waits this long for clients to take their replies, and then this long for the last flushes.
+const (
+	clientPatience = 3 * time.Second
+	diskPatience   = 7 * time.Second
+)
+
+// Plan is everything about a broker that does not depend on its back end.
+type Plan struct {
+	Settings settings.Broker
+	Tuning   storage.Tuning
+	// Memory is each shard's budget in bytes.
+	Memory      int
+	QueueLength int
+	// Connections bounds those of all shards, besides max.connections. Zero sets no further bound.
+	Connections int
+	Listener    reactor.FD
+	// Host and Port are advertised to clients.
+	Host string
+	Port int32
+	// Ready is called once the broker serves, and Stopped once, when its reactors are about to stop: with nil after
+	// Drain, or else with the cause. Both run on the first shard and must not block.
+	Ready   func()
+	Stopped func(error)
+}
+
+// Assembly is a broker's parts, wired to reactors that somebody else turns: Start's threads, or a simulation.
+type Assembly struct {
+	Shards []*shard.Shard
+
+	plan    Plan
+	nodes   []*cluster.Node
+	servers []*conn.Server
+	// The first shard alone uses the rest.
+	life              *reactor.Flow
+	draining, stopped bool
+}
+
+// Assemble wires a broker to reactors, none of which has turned yet. It starts when they do.
+func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
+	a := &Assembly{Shards: shard.Connect(reactors, plan.Memory, plan.QueueLength), plan: plan}
+	config := &a.plan.Settings
+	a.nodes = cluster.NewNodes(a.Shards, config, plan.Tuning, func(on *shard.Shard, err error) {
+		on.Send(0, shard.MessageFunc(func() { a.stop(err) }), 0)
+	})
+	connections := min(config.MaxConnections, cmp.Or(plan.Connections, math.MaxInt32))
+	limits := conn.Limits{
+		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes, Idle: config.ConnectionMaxIdle,
+	}
+	for _, node := range a.nodes {
+		a.servers = append(a.servers, conn.NewServer(node.Shard, kafka.NewServer(node, kafka.Address{Host: plan.Host, Port: plan.Port}), limits))
+	}
+	// A flow must be made on the thread that will run it.
+	reactors[0].Defer(reactor.TaskFunc(func() { a.life = a.Shards[0].Control.Go(a.live) }))
+	return a
+}
+
+func (a *Assembly) live(f *reactor.Flow) {
+	first := a.Shards[0]
+	if err := cluster.AwaitStart(f, a.nodes); err != nil {
+		a.stop(err)
+		return
+	}
+	listener := conn.Listen(a.plan.Listener, a.servers)
+	a.plan.Ready()
+	for !a.draining {
+		f.AwaitWake()
+	}
+
+	listener.Stop()
+	// Everything acknowledged is durable, so giving up on a stuck disk loses nothing.
+	first.Arm(&reactor.Timer{Task: reactor.TaskFunc(func() { a.stop(nil) })}, clientPatience+diskPatience)
+	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+		a.servers[on.ID].AwaitDrained(f, clientPatience)
+		return nil
+	})
+	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+		a.nodes[on.ID].Store.AwaitDrained(f)
+		return nil
+	})
+	a.stop(nil)
+}
+
+// Drain begins a clean stop: no new requests, replies to those in progress, and a last flush. It runs on the first shard.
+func (a *Assembly) Drain() {
+	a.draining = true
+	if a.life != nil {
+		a.life.Wake()
+		a.Shards[0].Wake()
+	}
+}
+
+func (a *Assembly) stop(cause error) {
+	if !a.stopped {
+		a.stopped = true
+		a.plan.Stopped(cause)
+		for _, s := range a.Shards {
+			s.Stop()
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package broker puts a broker together. Start is what the command line, tests and embedding programs call;
+// it runs on ordinary goroutines. An Assembly is the part that runs on shards, under any back end.
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"pandad/net/admin"
+	"pandad/reactor"
+	"pandad/shard"
+	"pandad/storage"
+)
+
+// Info describes a running broker.
+type Info struct {
+	DataDir                              string
+	KafkaAddr, AdvertisedAddr, AdminAddr string
+	// CPUs has one element for each shard.
+	CPUs []int
+	// Backend is "io_uring" or "epoll".
+	Backend  string
+	DirectIO bool
+	Memory   int64
+}
+
+// Broker is a running broker.
+type Broker struct {
+	info     Info
+	assembly *Assembly
+	gateway  *shard.Gateway
+	ready    atomic.Bool
+	// cause is why the broker stopped by itself. It is set before done is closed.
+	cause error
+	done  chan struct{}
+	// cleanups undo the start, last first.
+	cleanups []func()
+}
+
+// Start starts a broker, and returns once it has recovered its data and serves clients.
+func Start(config Config) (*Broker, error) {
+	r, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{done: make(chan struct{})}
+	serving := make(chan struct{})
+	threads, err := b.prepare(&r, serving)
+	if err != nil {
+		b.cleanUp()
+		return nil, err
+	}
+	go func() {
+		threads.Run()
+		b.ready.Store(false)
+		b.cleanUp()
+		close(b.done)
+	}()
+	select {
+	case <-serving:
+		return b, nil
+	case <-b.done:
+		return nil, b.cause
+	}
+}
+
+func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, error) {
+	unlock, err := lockDataDir(r.dataDir)
+	if err != nil {
+		return nil, err
+	}
+	b.onStop(unlock)
+	bound, err := r.listen()
+	if err != nil {
+		return nil, err
+	}
+	b.onStop(func() { _ = unix.Close(bound.kafkaFD) })
+	adminServer := admin.Start(bound.admin, b.ready.Load)
+	b.onStop(func() { _ = adminServer.Close() })
+
+	backend, err := chooseBackend(r, shard.NewLogger(r.log))
+	if err != nil {
+		return nil, err
+	}
+	b.info = r.info(&bound, backend)
+	plan, err := r.plan(&bound)
+	if err != nil {
+		return nil, err
+	}
+	plan.Ready = func() {
+		b.ready.Store(true)
+		close(serving)
+	}
+	plan.Stopped = func(cause error) { b.cause = explain(cause, r.dataDir) }
+
+	threads, err := shard.StartThreads(r.cpus, backend.open)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the shards: %w; try fewer --shards, other --cpus or --io epoll", err)
+	}
+	b.assembly = Assemble(plan, threads.Reactors)
+	b.onStop(b.closeSockets)
+	b.onStop(threads.Close)
+	if b.gateway, err = shard.NewGateway(b.assembly.Shards, r.log); err != nil {
+		return nil, err
+	}
+	b.onStop(b.gateway.Close)
+	return threads, nil
+}
+
+func (b *Broker) onStop(cleanup func()) { b.cleanups = append(b.cleanups, cleanup) }
+
+func (b *Broker) cleanUp() {
+	for _, cleanup := range slices.Backward(b.cleanups) {
+		cleanup()
+	}
+}
+
+func (b *Broker) closeSockets() {
+	for _, server := range b.assembly.servers {
+		server.CloseSockets(func(fd reactor.FD) { _ = unix.Close(int(fd)) })
+	}
+}
+
+// explain adds the data directory, to which the cause's paths are relative, and a remedy where the cause has none.
+func explain(cause error, dataDir string) error {
+	var remedy string
+	_, damaged := errors.AsType[*storage.Damage](cause)
+	_, failed := errors.AsType[*fs.PathError](cause)
+	switch {
+	case cause == nil:
+		return nil
+	case damaged:
+		remedy = "; nothing was cut, so restore the directory from a backup or choose another --data-dir"
+	case errors.Is(cause, unix.ENOSPC):
+		remedy = "; free some disk space and start again"
+	case failed:
+		remedy = "; check the disk and start again: all acknowledged data was flushed"
+	}
+	return fmt.Errorf("data directory %q: %w%s", dataDir, cause, remedy)
+}
+
+// Info describes the broker.
+func (b *Broker) Info() Info { return b.info }
+
+// Done is closed when the broker has stopped, also by itself after a failed write.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Stop answers the requests in progress, flushes, and frees everything. It returns the cause if the broker had failed.
+func (b *Broker) Stop() error {
+	if b.ready.Swap(false) {
+		b.gateway.Post(0, b.assembly.Drain)
+	}
+	<-b.done
+	return b.cause
+}

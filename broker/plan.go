@@ -1,0 +1,76 @@
+package broker
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"pandad/reactor"
+	"pandad/reactor/epoll"
+	"pandad/reactor/linux"
+	"pandad/reactor/uring"
+	"pandad/shard"
+	"pandad/storage"
+)
+
+// backend is the chosen way of doing IO.
+type backend struct {
+	name     string
+	directIO bool
+	open     func() (reactor.Backend, error)
+}
+
+func chooseBackend(r *resolved, log *zap.Logger) (backend, error) {
+	direct, err := linux.SupportsDirectIO(r.dataDir)
+	if err != nil {
+		return backend{}, fmt.Errorf("cannot use the data directory %q: %w; choose another --data-dir", r.dataDir, err)
+	}
+	if !direct {
+		log.Info("using buffered IO, with the same flushes, because the file system refuses direct IO")
+	}
+	if r.io != "epoll" {
+		denied := uring.Probe()
+		if denied == nil {
+			return backend{"io_uring", direct, func() (reactor.Backend, error) { return uring.New(r.dataDir) }}, nil
+		}
+		if r.io == "uring" {
+			return backend{}, fmt.Errorf("--io uring: %w; use --io auto or --io epoll", denied)
+		}
+		log.Info("using epoll, because io_uring is not available", zap.String("reason", denied.Error()))
+	}
+	return backend{"epoll", direct, func() (reactor.Backend, error) { return epoll.New(r.dataDir) }}, nil
+}
+
+// plan divides the process's memory, disk and file descriptors among the shards.
+func (r *resolved) plan(bound *listeners) (Plan, error) {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(r.dataDir, &volume); err != nil {
+		return Plan{}, fmt.Errorf("cannot use the data directory %q: %w; choose another --data-dir", r.dataDir, err)
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return Plan{}, fmt.Errorf("cannot read the limit on open files: %w", err)
+	}
+	// A quarter of the descriptors is for idle segments and a quarter for journals and files in use.
+	shards, files := len(r.cpus), int(min(limit.Cur, 1<<20))
+	memory, disk := int(r.memory)/shards, int(volume.Bavail)*int(volume.Bsize)/shards
+	return Plan{
+		Settings: r.settings, Tuning: storage.DefaultTuning(memory, disk, max(1, files/4/shards)),
+		Memory: memory, QueueLength: shard.QueueLength, Connections: max(files/2, files*3/4-128*shards),
+		Listener: reactor.FD(bound.kafkaFD), Host: r.advertisedHost, Port: int32(bound.advertisedPort),
+	}, nil
+}
+
+func (r *resolved) info(bound *listeners, chosen backend) Info {
+	return Info{
+		DataDir:        r.dataDir,
+		KafkaAddr:      netip.AddrPortFrom(r.bindIP, uint16(bound.kafkaPort)).String(),
+		AdvertisedAddr: net.JoinHostPort(r.advertisedHost, strconv.Itoa(bound.advertisedPort)),
+		AdminAddr:      bound.admin.Addr().String(),
+		CPUs:           r.cpus, Backend: chosen.name, DirectIO: chosen.directIO, Memory: r.memory,
+	}
+}

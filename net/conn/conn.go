@@ -1,0 +1,229 @@
+package conn
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+
+	"pandad/reactor"
+)
+
+// What one connection may have in progress. Beyond either bound its next frame waits in the socket.
+const (
+	maxExchanges     = 256
+	maxExchangeBytes = 8 << 20
+)
+
+// Call is the protocol's side of an Exchange.
+type Call interface {
+	// Hurry asks a call that is waiting for something optional to reply soon, because the connection is closing.
+	Hurry()
+	// Finish says that the connection is done with the reply, sent or not. It is the last use of the Exchange.
+	Finish()
+}
+
+// Part is a run of a reply's bytes.
+type Part struct {
+	Bytes []byte
+	// Pinned is the size of the pool buffer that holds the bytes, or 0 if they are on the Go heap.
+	Pinned int
+}
+
+// Exchange is one request and its reply. A Call embeds it.
+type Exchange struct {
+	conn      *Conn
+	call      Call
+	frame     *reactor.Buffer
+	frameSize int
+	// overdrawn says that the frame is the one that the server's account was overdrawn for.
+	overdrawn bool
+
+	replied      bool
+	parts        []Part
+	size, pinned int
+}
+
+// Conn is one connection.
+type Conn struct {
+	server *Server
+	fd     reactor.FD
+	in     input
+	out    output
+
+	// exchanges are in order of arrival, and leave once their replies are sent.
+	exchanges     reactor.Queue[*Exchange]
+	exchangeBytes int
+	// pipelining says that all exchanges are of frames that pipeline.
+	pipelining bool
+
+	// closing takes no more frames; dead sends nothing more either.
+	closing, dead, closed bool
+	scheduled             bool
+	activeAt              time.Duration
+	link                  reactor.Link[Conn]
+}
+
+func (c *Conn) touch() {
+	c.activeAt = c.server.shard.Now()
+	c.server.all.PushBack(&c.link, c)
+}
+
+// Begin makes e the exchange of the frame that is being served. The frame stays valid until Reply.
+func (c *Conn) Begin(e *Exchange, call Call) {
+	c.in.buffer.Retain()
+	*e = Exchange{conn: c, call: call, frame: c.in.buffer, frameSize: c.in.lastFrame, overdrawn: c.in.overdrawn}
+	c.in.overdrawn = false
+	c.exchanges.Push(e)
+	c.exchangeBytes += e.frameSize
+}
+
+// Conn returns the exchange's connection.
+func (e *Exchange) Conn() *Conn { return e.conn }
+
+// Reply sends parts, which may be none, after all earlier replies. They stay frozen until the call's Finish.
+func (e *Exchange) Reply(parts []Part) {
+	c, s := e.conn, e.conn.server
+	e.replied, e.parts = true, parts
+	for _, part := range parts {
+		e.size += len(part.Bytes)
+		e.pinned += max(part.Pinned, len(part.Bytes))
+	}
+	s.shard.Memory.Replies.Charge(e.size)
+	c.out.pinned += e.pinned
+
+	e.frame.Release()
+	c.exchangeBytes -= e.frameSize
+	if e.overdrawn {
+		s.overdrawer = nil
+	}
+	s.feedStarved()
+	c.schedule()
+}
+
+func (c *Conn) finishFirst() {
+	e := c.exchanges.Pop()
+	c.server.shard.Memory.Replies.Charge(-e.size)
+	c.out.pinned -= e.pinned
+	e.call.Finish()
+}
+
+// schedule has the connection advance at the end of the turn, so that one send carries all of the turn's replies.
+func (c *Conn) schedule() {
+	if !c.scheduled {
+		c.scheduled = true
+		c.server.shard.AtTurnEnd((*advancer)(c))
+	}
+}
+
+type advancer Conn
+
+func (a *advancer) Run() {
+	a.scheduled = false
+	(*Conn)(a).advance()
+}
+
+// advance does whatever the connection can do next. Every event ends in it.
+func (c *Conn) advance() {
+	if c.closed {
+		return
+	}
+	c.send()
+	c.serveFrames()
+	if !c.closing {
+		c.receive()
+		return
+	}
+	if c.exchanges.Len() == 0 {
+		c.abort()
+		if !c.in.busy && !c.out.busy {
+			c.close()
+		}
+	}
+}
+
+func (c *Conn) serveFrames() {
+	s := c.server
+	for !c.closing {
+		frame, err := c.nextFrame()
+		if err == nil && frame == nil {
+			if c.in.ended {
+				c.CloseAfterReplies()
+			}
+			return
+		}
+		if err == nil {
+			pipelines := s.protocol.Pipelines(frame)
+			if !c.mayBegin(pipelines) {
+				return
+			}
+			c.pipelining = pipelines
+			c.consumeFrame(len(frame))
+			err = s.protocol.Serve(c, frame)
+		}
+		if err != nil {
+			c.Refuse(err)
+		}
+	}
+}
+
+func (c *Conn) mayBegin(pipelines bool) bool {
+	s := c.server.shard
+	if s.Congested() {
+		if !c.scheduled {
+			c.scheduled = true
+			s.WhenClear((*advancer)(c))
+		}
+		return false
+	}
+	return c.exchanges.Len() == 0 || pipelines && c.pipelining && c.exchanges.Len() < maxExchanges &&
+		c.exchangeBytes < min(maxExchangeBytes, s.Memory.Requests.Limit()/4)
+}
+
+// Refuse closes the connection because of a bad request, once the earlier ones are answered.
+func (c *Conn) Refuse(cause error) {
+	c.server.shard.Log.Info("closing a connection after a bad request", zap.Error(cause))
+	c.CloseAfterReplies()
+}
+
+// CloseAfterReplies takes no more frames, and closes the connection once those that have begun are answered.
+func (c *Conn) CloseAfterReplies() {
+	if c.closing {
+		return
+	}
+	c.closing = true
+	c.server.starved.Remove(&c.in.starved)
+	c.server.filling.Remove(&c.in.filling)
+	for i := range c.exchanges.Len() {
+		if e := c.exchanges.At(i); !e.replied {
+			e.call.Hurry()
+		}
+	}
+	c.schedule()
+}
+
+// abort gives up on the client. The connection closes when the kernel and the calls have let go of its buffers.
+func (c *Conn) abort() {
+	if !c.dead {
+		c.dead = true
+		c.server.sending.Remove(&c.out.link)
+		c.server.shard.Backend().ShutdownSocket(c.fd)
+		c.CloseAfterReplies()
+	}
+}
+
+func (c *Conn) close() {
+	s := c.server
+	c.closed = true
+	s.shard.Backend().CloseSocket(c.fd)
+	s.all.Remove(&c.link)
+	if c.in.buffer != nil {
+		c.in.buffer.Release()
+	}
+	if c.in.overdrawn {
+		s.overdrawer = nil
+	}
+	s.feedStarved()
+	if s.drainer != nil {
+		s.drainer.Wake()
+	}
+}

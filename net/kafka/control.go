@@ -1,0 +1,115 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/valyala/bytebufferpool"
+
+	"pandad/net/conn"
+	"pandad/net/wire"
+	"pandad/partition"
+	"pandad/reactor"
+	"pandad/shard"
+)
+
+// largeRequest is the size above which a request is decoded, and its reply encoded, off the shard.
+const largeRequest = 4 << 10
+
+// controlOp is a request other than Produce and Fetch. It runs as a flow, on messages that kmsg decodes.
+type controlOp struct {
+	conn.Exchange
+	*reactor.Flow
+	shard  *shard.Shard
+	header wire.Header
+	// large moves the work of compute off the shard. A handler sets it when its reply will be large.
+	large   bool
+	scratch *bytebufferpool.ByteBuffer
+}
+
+// control makes a row's serve function of a handler.
+func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) func(*Server, *conn.Conn, *wire.Header, []byte) error {
+	return func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error {
+		op := s.beginControl(c, header)
+		op.large = len(body) > largeRequest
+		op.Flow = s.shard.Control.Go(func(*reactor.Flow) {
+			request := kmsg.RequestForKey(op.header.Key)
+			request.SetVersion(op.header.Version)
+			var err error
+			op.compute(func() { err = request.ReadFrom(body) })
+			if err != nil {
+				c.Refuse(requestError(&op.header, err))
+				op.Reply(nil)
+				return
+			}
+			op.respond(handle(s, op, request.(Q)))
+		})
+		return nil
+	}
+}
+
+func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
+	op := &controlOp{shard: s.shard, header: *header, scratch: bytebufferpool.Get()}
+	c.Begin(&op.Exchange, op)
+	return op
+}
+
+// compute runs work, which may use only the request, the reply and immutable data.
+func (op *controlOp) compute(work func()) {
+	if op.large {
+		op.shard.AwaitOffShard(op.Flow, work)
+	} else {
+		work()
+	}
+}
+
+func (op *controlOp) respond(response kmsg.Response) {
+	response.SetVersion(op.header.Version)
+	op.compute(func() {
+		op.scratch.B = response.AppendTo(wire.AppendResponseHeader(op.scratch.B, &op.header))
+		wire.SetFrameSize(op.scratch.B, 0)
+	})
+	op.Reply([]conn.Part{{Bytes: op.scratch.B}})
+}
+
+// Hurry has nothing to skip.
+func (*controlOp) Hurry() {}
+
+func (op *controlOp) Finish() { bytebufferpool.Put(op.scratch) }
+
+// question is something that a request asks of one partition.
+type question struct {
+	topic string
+	index int32
+	// ask runs on the partition's shard, and writes its answer to a place of its own in the reply.
+	ask  func(*reactor.Flow, *partition.Partition) *kerr.Error
+	code *int16
+}
+
+// awaitAnswers puts questions to their partitions, with one message to each shard that owns some.
+func (s *Server) awaitAnswers(op *controlOp, questions []question) {
+	image, count := s.node.Image(), s.shard.Count
+	byShard := make([][]*question, count)
+	op.compute(func() {
+		for i := range questions {
+			q := &questions[i]
+			*q.code = kerr.UnknownTopicOrPartition.Code
+			if topic := image.ByName(q.topic); topic.Has(q.index) {
+				byShard[topic.ShardOf(q.index, count)] = append(byShard[topic.ShardOf(q.index, count)], q)
+			}
+		}
+	})
+	hasQuestions := func(id int) bool { return len(byShard[id]) > 0 }
+	_ = s.shard.AwaitSome(op.Flow, hasQuestions, func(on *shard.Shard, f *reactor.Flow) error {
+		each := func(visit func(*question, *partition.Partition)) {
+			for _, q := range byShard[on.ID] {
+				if p := s.node.Peer(on.ID).Partition(image.ByName(q.topic), q.index); p != nil {
+					visit(q, p)
+				}
+				f.AwaitTurn()
+			}
+		}
+		each(func(_ *question, p *partition.Partition) { p.Prepare() })
+		each(func(q *question, p *partition.Partition) { *q.code = errorCode(q.ask(f, p)) })
+		return nil
+	})
+}

@@ -1,0 +1,100 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+	"pandad/reactor"
+)
+
+// DeleteTopics, versions 1 to 6. The reply follows the flush of the deletion. The files go just after.
+
+type deletion = kmsg.DeleteTopicsResponseTopic
+
+func refuseDeletion(d *deletion, err *kerr.Error, message string) {
+	d.ErrorCode, d.ErrorMessage = err.Code, &message
+}
+
+func (s *Server) deleteTopics(op *controlOp, q *kmsg.DeleteTopicsRequest) kmsg.Response {
+	response := kmsg.NewPtrDeleteTopicsResponse()
+	op.compute(func() { response.Topics = deletionsIn(q) })
+	if !s.node.Settings.DeleteTopics {
+		err := kerr.TopicDeletionDisabled
+		if q.Version < 3 {
+			err = kerr.InvalidRequest
+		}
+		for i := range response.Topics {
+			refuseDeletion(&response.Topics[i], err, "delete.topic.enable is false.")
+		}
+		return response
+	}
+	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+		c.AwaitDelete(f, resolveDeletions(f, c.Image(), response.Topics))
+	})
+	return response
+}
+
+// deletionsIn lists each name and each id once.
+func deletionsIn(q *kmsg.DeleteTopicsRequest) []deletion {
+	for _, name := range q.TopicNames {
+		q.Topics = append(q.Topics, kmsg.DeleteTopicsRequestTopic{Topic: &name})
+	}
+	type mention struct {
+		name string
+		id   cluster.ID
+	}
+	var deletions []deletion
+	positions := map[mention]int{}
+	for _, asked := range q.Topics {
+		d, key := deletion{Topic: asked.Topic, TopicID: asked.TopicID}, mention{id: asked.TopicID}
+		if asked.Topic != nil {
+			key.name = *asked.Topic
+		}
+		if (asked.Topic == nil) == (asked.TopicID == cluster.ID{}) {
+			refuseDeletion(&d, kerr.InvalidRequest, "Give either a topic's name or its id.")
+		} else if at, seen := positions[key]; seen {
+			refuseDeletion(&deletions[at], kerr.InvalidRequest, "The topic is in the request twice.")
+			continue
+		} else {
+			positions[key] = len(deletions)
+		}
+		deletions = append(deletions, d)
+	}
+	return deletions
+}
+
+// resolveDeletions completes the deletions' names and ids, and returns the topics to delete.
+func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) []*cluster.Topic {
+	first := map[*cluster.Topic]*deletion{}
+	for i := range deletions {
+		d := &deletions[i]
+		f.AwaitTurn()
+		if d.ErrorCode != 0 {
+			continue
+		}
+		topic, unknown := image.ByID(d.TopicID), kerr.UnknownTopicID
+		if d.Topic != nil {
+			topic, unknown = image.ByName(*d.Topic), kerr.UnknownTopicOrPartition
+		}
+		if topic == nil {
+			refuseDeletion(d, unknown, unknown.Description)
+			continue
+		}
+		d.Topic, d.TopicID = &topic.Name, topic.ID
+		if first[topic] == nil {
+			first[topic] = d
+			continue
+		}
+		for _, both := range []*deletion{d, first[topic]} {
+			refuseDeletion(both, kerr.InvalidRequest, "The topic is in the request by name and by id.")
+		}
+	}
+	var topics []*cluster.Topic
+	for _, d := range deletions {
+		if d.ErrorCode == 0 {
+			topics = append(topics, image.ByID(d.TopicID))
+		}
+	}
+	return topics
+}

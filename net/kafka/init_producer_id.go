@@ -1,0 +1,26 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+	"pandad/reactor"
+)
+
+// InitProducerId, versions 0 to 5, for idempotent producers. No coordinator is available for a transactional one.
+
+func (s *Server) initProducerID(op *controlOp, q *kmsg.InitProducerIDRequest) kmsg.Response {
+	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
+	switch {
+	case (q.ProducerID == -1) != (q.ProducerEpoch == -1), q.TransactionalID != nil && *q.TransactionalID == "":
+		response.ErrorCode = kerr.InvalidRequest.Code
+	case q.TransactionalID != nil:
+		response.ErrorCode = kerr.CoordinatorNotAvailable.Code
+	default:
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+			response.ProducerID, response.ProducerEpoch = c.AwaitProducerID(f), 0
+		})
+	}
+	return response
+}

@@ -1,0 +1,166 @@
+package kafka
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+	"pandad/reactor"
+)
+
+// Metadata, versions 0 to 13. Unlike Kafka's, the reply that creates a topic automatically already describes it.
+
+const (
+	// largeImage is the number of partitions above which a reply that may list them all is built off the shard.
+	largeImage = 500
+
+	// Without an authorizer, every operation that applies to the resource is allowed.
+	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
+		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
+	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
+	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
+)
+
+// askedTopics is what a request asks for, each once. As in Kafka, names are ignored if there are ids.
+type askedTopics struct {
+	all     bool
+	ids     []cluster.ID
+	names   []string
+	invalid bool
+}
+
+func askedIn(q *kmsg.MetadataRequest) askedTopics {
+	asked := askedTopics{all: q.Topics == nil || q.Version == 0 && len(q.Topics) == 0}
+	seenIDs, seenNames := map[cluster.ID]bool{}, map[string]bool{}
+	for _, t := range q.Topics {
+		hasID := t.TopicID != cluster.ID{}
+		switch {
+		case q.Version < 12 && (hasID || t.Topic == nil), !hasID && t.Topic == nil:
+			asked.invalid = true
+		case hasID && !seenIDs[t.TopicID]:
+			seenIDs[t.TopicID], asked.ids = true, append(asked.ids, t.TopicID)
+		case !hasID && !seenNames[*t.Topic]:
+			seenNames[*t.Topic], asked.names = true, append(asked.names, *t.Topic)
+		}
+	}
+	if len(asked.ids) > 0 {
+		asked.names = nil
+	}
+	return asked
+}
+
+func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response {
+	image := s.node.Image()
+	var asked askedTopics
+	var missing []cluster.NewTopic
+	op.compute(func() {
+		asked = askedIn(q)
+		for _, name := range asked.names {
+			if image.ByName(name) == nil {
+				missing = append(missing, cluster.NewTopic{Name: name, Partitions: -1, Replicas: -1, Refusal: cluster.CheckName(name)})
+			}
+		}
+	})
+	if asked.invalid {
+		return invalidMetadata(q)
+	}
+	creatable := slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil })
+	if creatable && s.node.Settings.AutoCreateTopics && (q.Version < 4 || q.AllowAutoTopicCreation) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
+		image = s.node.Image()
+	}
+
+	listed := image.Partitions
+	if !asked.all && !op.large {
+		listed = asked.partitionsIn(image)
+	}
+	op.large = op.large || listed > largeImage
+	response := kmsg.NewPtrMetadataResponse()
+	op.compute(func() { s.describe(response, q, image, &asked, missing) })
+	return response
+}
+
+// topicsIn returns the asked topics that exist.
+func (a *askedTopics) topicsIn(image *cluster.Image) []*cluster.Topic {
+	if a.all {
+		return image.Topics
+	}
+	var topics []*cluster.Topic
+	for _, id := range a.ids {
+		topics = append(topics, image.ByID(id))
+	}
+	for _, name := range a.names {
+		topics = append(topics, image.ByName(name))
+	}
+	return slices.DeleteFunc(topics, func(t *cluster.Topic) bool { return t == nil })
+}
+
+func (a *askedTopics) partitionsIn(image *cluster.Image) int {
+	total := 0
+	for _, t := range a.topicsIn(image) {
+		total += int(t.Partitions)
+	}
+	return total
+}
+
+func (s *Server) describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, image *cluster.Image, asked *askedTopics, missing []cluster.NewTopic) {
+	self := s.node.Settings.NodeID
+	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: self, Host: s.address.Host, Port: s.address.Port}}
+	response.ClusterID, response.ControllerID = new(image.ClusterID()), self
+	if q.IncludeClusterAuthorizedOperations {
+		response.AuthorizedOperations = clusterOperations
+	}
+	add := func(name *string, id cluster.ID, err *kerr.Error) *kmsg.MetadataResponseTopic {
+		described := topicMetadata(name, id, err)
+		if q.IncludeTopicAuthorizedOperations && name != nil {
+			described.AuthorizedOperations = topicOperations
+		}
+		response.Topics = append(response.Topics, described)
+		return &response.Topics[len(response.Topics)-1]
+	}
+
+	for _, id := range asked.ids {
+		if image.ByID(id) == nil {
+			add(nil, id, kerr.UnknownTopicID)
+		}
+	}
+	replicas := []int32{self}
+	for _, t := range asked.topicsIn(image) {
+		partitions := make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
+		for i := range partitions {
+			partitions[i] = kmsg.MetadataResponseTopicPartition{
+				Partition: int32(i), Leader: self, LeaderEpoch: image.LeaderEpoch(t), Replicas: replicas, ISR: replicas,
+			}
+		}
+		add(&t.Name, t.ID, nil).Partitions = partitions
+	}
+	refusals := map[string]*kerr.Error{}
+	for _, t := range missing {
+		if t.Refusal != nil && t.Refusal.Code != kerr.TopicAlreadyExists {
+			refusals[t.Name] = t.Refusal.Code
+		}
+	}
+	for _, name := range asked.names {
+		if image.ByName(name) == nil {
+			add(&name, cluster.ID{}, cmp.Or(refusals[name], kerr.UnknownTopicOrPartition))
+		}
+	}
+}
+
+func topicMetadata(name *string, id cluster.ID, err *kerr.Error) kmsg.MetadataResponseTopic {
+	t := kmsg.NewMetadataResponseTopic()
+	t.Topic, t.TopicID, t.ErrorCode = name, id, errorCode(err)
+	return t
+}
+
+func invalidMetadata(q *kmsg.MetadataRequest) kmsg.Response {
+	response := kmsg.NewPtrMetadataResponse()
+	response.ErrorCode = kerr.InvalidRequest.Code
+	for _, t := range q.Topics {
+		response.Topics = append(response.Topics, topicMetadata(cmp.Or(t.Topic, new("")), t.TopicID, kerr.InvalidRequest))
+	}
+	return response
+}

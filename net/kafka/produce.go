@@ -1,0 +1,201 @@
+package kafka
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"pandad/cluster"
+	"pandad/net/conn"
+	"pandad/net/wire"
+	"pandad/partition"
+	"pandad/shard"
+	"pandad/storage/record"
+)
+
+// Produce, versions 3 to 13. Whatever acks is, a batch is answered, and visible, only once it is flushed.
+
+const (
+	firstZstdProduce         = 7
+	firstStorageErrorProduce = 4
+)
+
+// produceOp is one request: produce, then on each owner append and OnAppended, then reply and Finish.
+type produceOp struct {
+	conn.Exchange
+	server  *Server
+	header  wire.Header
+	request wire.ProduceRequest
+	// items has one element for each of the request's partitions. Each is written by the shard that owns it.
+	items []produceItem
+	legs  []*produceLeg
+	away  int
+	reply [1]conn.Part
+}
+
+type produceItem struct {
+	partition.Append
+	topic *cluster.Topic
+	index int32
+}
+
+// produceLeg is the part of a request that one shard owns.
+type produceLeg struct {
+	op      *produceOp
+	owner   *cluster.Node
+	items   []*produceItem
+	waiting int
+}
+
+const (
+	stepAppend shard.Step = iota
+	stepAppended
+)
+
+func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
+	op := s.produces.Get()
+	op.server, op.header = s, *header
+	if err := op.request.Decode(body, header.Version); err != nil {
+		op.Finish()
+		return err
+	}
+	c.Begin(&op.Exchange, op)
+	op.split()
+	op.away = len(op.legs)
+	for _, leg := range op.legs {
+		s.produceLegs.filling[leg.owner.Shard.ID] = nil
+		s.shard.Send(leg.owner.Shard.ID, leg, stepAppend)
+	}
+	if len(op.legs) == 0 {
+		op.respond()
+	}
+	return nil
+}
+
+// refusal returns the error for a request that is wrong as a whole.
+func (op *produceOp) refusal() *kerr.Error {
+	q := &op.request
+	if q.TransactionalID == nil && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
+		batch, ok := record.Next(p.Records)
+		return ok && batch.Transactional()
+	}) {
+		return kerr.TransactionalIDAuthorizationFailed
+	}
+	return nil
+}
+
+func (op *produceOp) split() {
+	s, q := op.server, &op.request
+	op.items = slices.Grow(op.items, len(q.Partitions))[:len(q.Partitions)]
+	refusal, next := op.refusal(), 0
+	for _, named := range q.Topics {
+		topic, unknown := s.topic(op.header.Version, named.Name, named.ID)
+		for range named.Partitions {
+			item, sent := &op.items[next], &q.Partitions[next]
+			next++
+			switch {
+			case refusal != nil:
+				item.Reject(refusal, "")
+			case !topic.Has(sent.Index):
+				item.Reject(unknown, "")
+			case q.Acks < -1 || q.Acks > 1:
+				item.Reject(kerr.InvalidRequiredAcks, "")
+			default:
+				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
+				item.topic, item.index = topic, sent.Index
+				item.Records, item.AllowZstd, item.Waiter = sent.Records, op.header.Version >= firstZstdProduce, leg
+				leg.items = append(leg.items, item)
+			}
+		}
+	}
+}
+
+func (op *produceOp) legTo(id int) *produceLeg {
+	leg, isNew := op.server.produceLegs.to(id)
+	if isNew {
+		leg.op, leg.owner = op, op.server.node.Peer(id)
+		op.legs = append(op.legs, leg)
+	}
+	return leg
+}
+
+func (leg *produceLeg) Deliver(step shard.Step) {
+	if step == stepAppend {
+		leg.append()
+		return
+	}
+	if leg.op.away--; leg.op.away == 0 {
+		leg.op.respond()
+	}
+}
+
+// append runs on the owner.
+func (leg *produceLeg) append() {
+	leg.waiting = 1
+	for _, item := range leg.items {
+		if p := leg.owner.Partition(item.topic, item.index); p == nil {
+			item.Reject(kerr.UnknownTopicOrPartition, "")
+		} else if !p.Append(&item.Append) {
+			leg.waiting++
+		}
+	}
+	leg.OnAppended()
+}
+
+// OnAppended runs on the owner.
+func (leg *produceLeg) OnAppended() {
+	if leg.waiting--; leg.waiting == 0 {
+		leg.owner.Shard.Send(leg.op.server.shard.ID, leg, stepAppended)
+	}
+}
+
+func (op *produceOp) respond() {
+	q := &op.request
+	if q.Acks == 0 {
+		// Closing is the only way to tell such a producer to refresh its metadata.
+		if slices.ContainsFunc(op.items, func(item produceItem) bool { return item.Rejection.Code != nil }) {
+			op.Conn().CloseAfterReplies()
+		}
+		op.Reply(nil)
+		return
+	}
+	var w wire.ProduceResponse
+	w.Begin(op.reply[0].Bytes, &op.header, len(q.Topics))
+	next := 0
+	for _, named := range q.Topics {
+		w.Topic(named.Name, named.ID, named.Partitions)
+		for range named.Partitions {
+			item := &op.items[next]
+			w.Partition(&wire.ProduceResult{
+				Index: q.Partitions[next].Index, Err: forOldClients(item.Rejection.Code, op.header.Version < firstStorageErrorProduce),
+				BaseOffset: item.BaseOffset, LogAppendTime: item.LogAppendTime, LogStartOffset: item.LogStartOffset,
+				RecordErrors: item.Rejection.Records, Message: item.Rejection.Message,
+			})
+			next++
+		}
+	}
+	op.reply[0].Bytes = w.End()
+	op.Reply(op.reply[:])
+}
+
+// forOldClients replaces the storage error with one that clients from before it know to retry.
+func forOldClients(err *kerr.Error, old bool) *kerr.Error {
+	if old && err == kerr.KafkaStorageError {
+		return kerr.NotLeaderForPartition
+	}
+	return err
+}
+
+// Hurry has nothing to skip: a produce waits only for its flush.
+func (*produceOp) Hurry() {}
+
+func (op *produceOp) Finish() {
+	s := op.server
+	for _, leg := range op.legs {
+		leg.items = recycled(leg.items)
+		s.produceLegs.spares[leg.owner.Shard.ID].Put(leg)
+	}
+	op.request.Reset()
+	op.items, op.legs, op.reply[0].Bytes = recycled(op.items), op.legs[:0], recycledBytes(op.reply[0].Bytes)
+	s.produces.Put(op)
+}

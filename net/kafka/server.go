@@ -1,0 +1,189 @@
+// Package kafka answers the Kafka protocol, with a file for each API. A Server runs on one shard and serves the
+// connections of that shard, whichever shards own the partitions that they ask for.
+//
+// Produce and Fetch are pooled operations that allocate nothing. The other APIs are flows (control.go).
+package kafka
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+	"pandad/net/conn"
+	"pandad/net/wire"
+	"pandad/reactor"
+	"pandad/shard"
+)
+
+// Address is where clients are told to find this broker.
+type Address struct {
+	Host string
+	Port int32
+}
+
+// Server is one shard's conn.Protocol.
+type Server struct {
+	shard   *shard.Shard
+	node    *cluster.Node
+	address Address
+	apis    []api
+	// header is that of the request being started.
+	header wire.Header
+
+	produces    reactor.Spares[produceOp]
+	produceLegs legs[produceLeg]
+	fetches     reactor.Spares[fetchOp]
+	fetchLegs   legs[fetchLeg]
+	sessions    sessions
+}
+
+// NewServer returns the server of node's shard.
+func NewServer(node *cluster.Node, address Address) *Server {
+	s := node.Shard
+	return &Server{
+		shard: s, node: node, address: address, apis: apiTable(),
+		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
+		sessions: newSessions(s, node.Settings.FetchSessionSlots),
+	}
+}
+
+// api is a row of the handler table, from which ApiVersions answers too.
+type api struct {
+	key                    kmsg.Key
+	minVersion, maxVersion int16
+	// frameLimit bounds a request. Decoding a control request takes up to about 30 times its size.
+	frameLimit int
+	serve      func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error
+}
+
+const (
+	smallFrame     = 64 << 10
+	topicsFrame    = 1 << 20
+	partitionFrame = 4 << 20
+	fetchFrame     = 16 << 20
+	anyFrame       = 1 << 31
+)
+
+func apiTable() []api {
+	return []api{
+		{kmsg.Produce, wire.MinProduceVersion, wire.MaxProduceVersion, anyFrame, (*Server).produce},
+		{kmsg.Fetch, wire.MinFetchVersion, wire.MaxFetchVersion, fetchFrame, (*Server).fetch},
+		{kmsg.ListOffsets, 1, 11, partitionFrame, control((*Server).listOffsets)},
+		{kmsg.Metadata, 0, 13, topicsFrame, control((*Server).metadata)},
+		{kmsg.FindCoordinator, 0, 6, topicsFrame, control((*Server).findCoordinator)},
+		{kmsg.ApiVersions, 0, 5, smallFrame, control((*Server).apiVersions)},
+		{kmsg.CreateTopics, 2, 7, topicsFrame, control((*Server).createTopics)},
+		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},
+		{kmsg.InitProducerID, 0, 5, smallFrame, control((*Server).initProducerID)},
+		{kmsg.OffsetForLeaderEpoch, 2, 4, partitionFrame, control((*Server).offsetForLeaderEpoch)},
+	}
+}
+
+func (s *Server) api(key int16) *api {
+	for i := range s.apis {
+		if s.apis[i].key.Int16() == key {
+			return &s.apis[i]
+		}
+	}
+	return nil
+}
+
+// FrameLimit returns the limit of the API whose key is these two bytes.
+func (s *Server) FrameLimit(first, second byte) int {
+	if found := s.api(int16(first)<<8 | int16(second)); found != nil {
+		return found.frameLimit
+	}
+	return 0
+}
+
+// Pipelines lets produces overlap each other's flushes. Any other request sees the effects of all before it.
+func (*Server) Pipelines(frame []byte) bool {
+	return kmsg.Key(binary.BigEndian.Uint16(frame)) == kmsg.Produce
+}
+
+// Serve starts on one request.
+func (s *Server) Serve(c *conn.Conn, frame []byte) error {
+	header := &s.header
+	var body []byte
+	var err error
+	if *header, body, err = wire.ParseHeader(frame); err != nil {
+		return err
+	}
+	switch found := s.api(header.Key); {
+	case found.minVersion <= header.Version && header.Version <= found.maxVersion:
+		err = found.serve(s, c, header, body)
+	case found.key == kmsg.ApiVersions:
+		s.refuseApiVersions(c, header, found)
+	default:
+		err = wire.ErrUnsupportedVersion
+	}
+	if err != nil {
+		return requestError(header, err)
+	}
+	return nil
+}
+
+func requestError(header *wire.Header, err error) error {
+	return fmt.Errorf("%s v%d from client %.64q: %w", kmsg.NameForKey(header.Key), header.Version, header.ClientID, err)
+}
+
+// topic returns the topic that a Produce or Fetch names, or nil and the error for its partitions.
+func (s *Server) topic(version int16, name []byte, id wire.TopicID) (*cluster.Topic, *kerr.Error) {
+	if !wire.UsesTopicIDs(version) {
+		return s.node.Image().ByNameBytes(name), kerr.UnknownTopicOrPartition
+	}
+	if t := s.node.Image().ByID(id); t != nil {
+		return t, kerr.UnknownTopicOrPartition
+	}
+	return nil, kerr.UnknownTopicID
+}
+
+func errorCode(err *kerr.Error) int16 {
+	if err == nil {
+		return 0
+	}
+	return err.Code
+}
+
+// legs pools the parts of requests that go to one shard each. A leg always goes to the same shard,
+// so a late message about its last journey cannot race with its next.
+type legs[T any] struct {
+	spares []reactor.Spares[T]
+	// filling has the legs of the request that is being split, by shard.
+	filling []*T
+}
+
+func newLegs[T any](shards int) legs[T] {
+	return legs[T]{spares: make([]reactor.Spares[T], shards), filling: make([]*T, shards)}
+}
+
+// to returns the current request's leg to a shard, and whether that is new. The caller clears filling when it is done.
+func (l *legs[T]) to(id int) (leg *T, isNew bool) {
+	if l.filling[id] != nil {
+		return l.filling[id], false
+	}
+	l.filling[id] = l.spares[id].Get()
+	return l.filling[id], true
+}
+
+// keepBelow bounds the slices that a pooled operation keeps, so that one huge request is not paid for for ever.
+const keepBelow = 4096
+
+// recycled returns items emptied for reuse.
+func recycled[T any](items []T) []T {
+	if cap(items) > keepBelow {
+		return nil
+	}
+	clear(items)
+	return items[:0]
+}
+
+func recycledBytes(reply []byte) []byte {
+	if cap(reply) > 64*keepBelow {
+		return nil
+	}
+	return reply[:0]
+}
