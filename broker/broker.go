@@ -70,11 +70,11 @@ func Start(config Config) (*Broker, error) {
 }
 
 func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, error) {
-	unlock, err := lockDataDir(r.dataDir)
+	lock, err := lockDataDir(r.dataDir)
 	if err != nil {
 		return nil, err
 	}
-	b.onStop(unlock)
+	b.onStop(lock.unlock)
 	bound, err := r.listen()
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 	adminServer := admin.Start(bound.admin, b.ready.Load)
 	b.onStop(func() { _ = adminServer.Close() })
 
-	backend, err := chooseBackend(r, shard.NewLogger(r.log))
+	backend, err := chooseBackend(r, lock, shard.NewLogger(r.log))
 	if err != nil {
 		return nil, err
 	}

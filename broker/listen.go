@@ -48,7 +48,11 @@ func listenTCP(ip netip.Addr, port int, flag string) (*net.TCPListener, error) {
 	// Go listens with Multipath TCP by default, which supports fewer socket options.
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), network, netip.AddrPortFrom(ip, uint16(port)).String())
+	var listener net.Listener
+	err := outwait(unix.EADDRINUSE, func() (err error) {
+		listener, err = config.Listen(context.Background(), network, netip.AddrPortFrom(ip, uint16(port)).String())
+		return err
+	})
 	switch {
 	case err == nil:
 		return listener.(*net.TCPListener), nil

@@ -9,7 +9,7 @@ import (
 func TestLockDataDirAdmitsOneBrokerAtATime(t *testing.T) {
 	base := t.TempDir()
 	path, alias := filepath.Join(base, "new", "data"), filepath.Join(base, "alias")
-	unlock, err := lockDataDir(path)
+	lock, err := lockDataDir(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -22,11 +22,11 @@ func TestLockDataDirAdmitsOneBrokerAtATime(t *testing.T) {
 	_, err = lockDataDir(alias)
 	wantOneLine(t, err, alias, "locked", "--data-dir")
 
-	unlock()
-	if unlock, err = lockDataDir(alias); err != nil {
+	lock.unlock()
+	if lock, err = lockDataDir(alias); err != nil {
 		t.Fatal(err)
 	}
-	unlock()
+	lock.unlock()
 }
 
 func TestLockDataDirRefusesAFile(t *testing.T) {

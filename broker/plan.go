@@ -24,7 +24,7 @@ type backend struct {
 	open     func() (reactor.Backend, error)
 }
 
-func chooseBackend(r *resolved, log *zap.Logger) (backend, error) {
+func chooseBackend(r *resolved, lock *dirLock, log *zap.Logger) (backend, error) {
 	direct, err := linux.SupportsDirectIO(r.dataDir)
 	if err != nil {
 		return backend{}, fmt.Errorf("cannot use the data directory %q: %w; choose another --data-dir", r.dataDir, err)
@@ -35,7 +35,7 @@ func chooseBackend(r *resolved, log *zap.Logger) (backend, error) {
 	if r.io != "epoll" {
 		denied := uring.Probe()
 		if denied == nil {
-			return backend{"io_uring", direct, func() (reactor.Backend, error) { return uring.New(r.dataDir) }}, nil
+			return backend{"io_uring", direct, func() (reactor.Backend, error) { return openUring(r.dataDir, lock) }}, nil
 		}
 		if r.io == "uring" {
 			return backend{}, fmt.Errorf("--io uring: %w; use --io auto or --io epoll", denied)
@@ -43,6 +43,18 @@ func chooseBackend(r *resolved, log *zap.Logger) (backend, error) {
 		log.Info("using epoll, because io_uring is not available", zap.String("reason", denied.Error()))
 	}
 	return backend{"epoll", direct, func() (reactor.Backend, error) { return epoll.New(r.dataDir) }}, nil
+}
+
+func openUring(dataDir string, lock *dirLock) (reactor.Backend, error) {
+	ring, err := uring.New(dataDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := ring.Hold(lock.fd()); err != nil {
+		ring.Close()
+		return nil, fmt.Errorf("register the data directory's lock with io_uring: %w", err)
+	}
+	return ring, nil
 }
 
 // plan divides the process's memory, disk and file descriptors among the shards.

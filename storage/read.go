@@ -21,6 +21,28 @@ type ReadLimit struct {
 	AtLeastOne bool
 }
 
+// WholeBatches returns the size of the leading batches of pieces that limit allows. Any shard may call it.
+func WholeBatches(pieces []Piece, limit ReadLimit) int {
+	size, skip := 0, 0
+	for {
+		for len(pieces) > 0 && skip >= len(pieces[0].Bytes) {
+			skip, pieces = skip-len(pieces[0].Bytes), pieces[1:]
+		}
+		if len(pieces) == 0 {
+			return size
+		}
+		var header [record.HeaderSize]byte
+		if have := copy(header[:], pieces[0].Bytes[skip:]); have < len(header) {
+			copy(header[have:], pieces[1].Bytes) // a piece in the middle of a batch is at least a block
+		}
+		next := record.Batch(header[:]).Size()
+		if size+next > limit.Bytes && (size > 0 || !limit.AtLeastOne) {
+			return size
+		}
+		size, skip = size+next, skip+next
+	}
+}
+
 // ReadResult describes what a Read appended.
 type ReadResult struct {
 	Bytes int

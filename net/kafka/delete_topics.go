@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,7 +32,9 @@ func (s *Server) deleteTopics(op *controlOp, q *kmsg.DeleteTopicsRequest) kmsg.R
 		return response
 	}
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
-		c.AwaitDelete(f, resolveDeletions(f, c.Image(), response.Topics))
+		var topics []*cluster.Topic
+		response.Topics, topics = resolveDeletions(f, c.Image(), response.Topics)
+		c.AwaitDelete(f, topics)
 	})
 	return response
 }
@@ -65,7 +69,7 @@ func deletionsIn(q *kmsg.DeleteTopicsRequest) []deletion {
 }
 
 // resolveDeletions completes the deletions' names and ids, and returns the topics to delete.
-func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) []*cluster.Topic {
+func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) ([]deletion, []*cluster.Topic) {
 	first := map[*cluster.Topic]*deletion{}
 	for i := range deletions {
 		d := &deletions[i]
@@ -86,15 +90,15 @@ func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletio
 			first[topic] = d
 			continue
 		}
-		for _, both := range []*deletion{d, first[topic]} {
-			refuseDeletion(both, kerr.InvalidRequest, "The topic is in the request by name and by id.")
-		}
+		refuseDeletion(first[topic], kerr.InvalidRequest, "The topic is in the request by name and by id.")
+		*d = deletion{} // answered once
 	}
+	deletions = slices.DeleteFunc(deletions, func(d deletion) bool { return d.Topic == nil && d.ErrorCode == 0 })
 	var topics []*cluster.Topic
 	for _, d := range deletions {
 		if d.ErrorCode == 0 {
 			topics = append(topics, image.ByID(d.TopicID))
 		}
 	}
-	return topics
+	return deletions, topics
 }

@@ -12,6 +12,7 @@ import (
 	"pandad/net/wire"
 	"pandad/partition"
 	"pandad/reactor"
+	"pandad/storage"
 )
 
 // Fetch, versions 4 to 18. Records are sent from the buffers of the shards that own them, without a copy.
@@ -70,6 +71,10 @@ type fetchItem struct {
 	// omitted leaves the item out of the reply, and recordsAt is where in the reply its records belong.
 	omitted   bool
 	recordsAt int
+}
+
+func (item *fetchItem) pieces() []storage.Piece {
+	return item.leg.pieces[item.firstPiece:item.endPiece]
 }
 
 func targetOf(q *wire.FetchRequest, p *wire.FetchPartition) fetchTarget {
@@ -220,11 +225,10 @@ func (op *fetchOp) trim() {
 	left, first := op.budget, true
 	for i := range op.items {
 		item := &op.items[i]
-		if size := item.result.Bytes; size > 0 && (first || size <= min(left, int(item.maxBytes))) {
-			left, first = left-size, false
-		} else {
-			item.result.Bytes, item.endPiece = 0, item.firstPiece
+		if limit := min(left, int(item.maxBytes)); item.result.Bytes > max(0, limit) {
+			item.result.Bytes = storage.WholeBatches(item.pieces(), storage.ReadLimit{Bytes: limit, AtLeastOne: first})
 		}
+		left, first = left-item.result.Bytes, first && item.result.Bytes == 0
 		if item.entry != nil {
 			item.omitted = !op.session.record(item.entry, &item.result, op.incremental)
 		}
@@ -271,8 +275,10 @@ func (op *fetchOp) respond(code *kerr.Error) {
 		if item := &op.items[i]; item.result.Bytes > 0 {
 			op.parts = append(op.parts, conn.Part{Bytes: op.reply[sent:item.recordsAt]})
 			sent = item.recordsAt
-			for _, piece := range item.leg.pieces[item.firstPiece:item.endPiece] {
-				op.parts = append(op.parts, conn.Part{Bytes: piece.Bytes, Pinned: len(piece.Buffer.Bytes())})
+			for pieces, left := item.pieces(), item.result.Bytes; left > 0; pieces = pieces[1:] {
+				size := min(left, len(pieces[0].Bytes))
+				op.parts = append(op.parts, conn.Part{Bytes: pieces[0].Bytes[:size], Pinned: len(pieces[0].Buffer.Bytes())})
+				left -= size
 			}
 		}
 	}

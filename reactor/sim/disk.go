@@ -105,6 +105,11 @@ func (d *Disk) count(op *reactor.Op) {
 	}
 }
 
+// mayOverlap allows a read beside a truncation: the kernel runs one before the other, and the read is at worst short.
+func mayOverlap(a, b reactor.Kind) bool {
+	return a == reactor.Read && (b == reactor.Read || b == reactor.Truncate)
+}
+
 // claimFile checks the operation against the contract and against what else is pending on its file.
 func (r *diskRequest) claimFile() {
 	op := r.op
@@ -127,8 +132,7 @@ func (r *diskRequest) claimFile() {
 		r.start, r.end = op.Size, math.MaxInt64
 	}
 	for _, other := range r.file.node.inFlight {
-		bothRead := op.Kind == reactor.Read && other.op.Kind == reactor.Read
-		if !bothRead && max(r.start, other.start) < min(r.end, other.end) {
+		if !mayOverlap(op.Kind, other.op.Kind) && !mayOverlap(other.op.Kind, op.Kind) && max(r.start, other.start) < min(r.end, other.end) {
 			violation("overlapping operations on %s: kind %d at [%d, %d) while kind %d at [%d, %d) is pending",
 				path, op.Kind, r.start, r.end, other.op.Kind, other.start, other.end)
 		}

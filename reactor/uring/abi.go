@@ -18,6 +18,7 @@ const (
 	sqCQOverflow = 1 << 1
 	sqTaskRun    = 1 << 2
 
+	registerFiles          = 2
 	registerWorkerAffinity = 17
 
 	sqeLink      = 1 << 2

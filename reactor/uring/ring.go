@@ -136,9 +136,11 @@ func (r *ring) confineWorkers() error {
 	if err := unix.SchedGetaffinity(0, &cpus); err != nil {
 		return err
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), registerWorkerAffinity,
-		uintptr(unsafe.Pointer(&cpus)), unsafe.Sizeof(cpus), 0, 0)
-	if errno != 0 {
+	return r.register(registerWorkerAffinity, unsafe.Pointer(&cpus), unsafe.Sizeof(cpus))
+}
+
+func (r *ring) register(opcode uintptr, argument unsafe.Pointer, count uintptr) error {
+	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, uintptr(r.fd), opcode, uintptr(argument), count, 0, 0); errno != 0 {
 		return errno
 	}
 	return nil

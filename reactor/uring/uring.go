@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -52,6 +53,13 @@ func New(root string) (*Backend, error) {
 		return nil, err
 	}
 	return &Backend{Host: host, ring: ring}, nil
+}
+
+// Hold keeps the open file fd, and so a flock on it, until the kernel has finished every operation of this back end.
+// A killed process's ring outlives it, and a write that was on its way must not land under a successor.
+func (b *Backend) Hold(fd int) error {
+	held := int32(fd)
+	return b.ring.register(registerFiles, unsafe.Pointer(&held), 1)
 }
 
 // Submit queues op for the next Poll.

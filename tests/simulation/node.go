@@ -60,7 +60,7 @@ func (s *scenario) start() {
 	}
 	plan.Settings.AutoCreateTopics = false
 	plan.Settings.FetchSessionSlots = s.pick(1, 1000)
-	plan.Settings.Topic.SegmentBytes = s.spread[int64](8<<10, 256<<10)
+	plan.Settings.Topic.SegmentBytes = s.spread[int64](maxBatchBytes+2<<10, 256<<10) // a batch must fit in a segment
 	s.milestonef("start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
 		len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
