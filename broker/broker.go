@@ -158,3 +158,19 @@ func (b *Broker) Stop() error {
 	<-b.done
 	return b.cause
 }
+
+// StorageStats returns each shard's counters, or nil once the broker has stopped.
+func (b *Broker) StorageStats() []storage.Stats {
+	var all []storage.Stats
+	answer := make(chan storage.Stats, 1)
+	for id, node := range b.assembly.nodes {
+		b.gateway.Post(id, func() { answer <- node.Store.Stats() })
+		select {
+		case stats := <-answer:
+			all = append(all, stats)
+		case <-b.done:
+			return nil
+		}
+	}
+	return all
+}
