@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,7 +16,10 @@ import (
 const (
 	// MaxPartitions bounds the partitions of all topics together. A topic that would exceed it is refused.
 	MaxPartitions = 200_000
-	maxNameLength = 249
+	// MaxNameLength is that of a topic.
+	MaxNameLength = 249
+	// maxNewTopics bounds one request, during which no other change is made. Kafka takes no more either.
+	maxNewTopics = 10_000
 	// maxCommand leaves room for a batch's and a record's framing.
 	maxCommand = storage.MaxEssentialBatch - 2*record.HeaderSize
 )
@@ -55,8 +59,8 @@ var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 // CheckName refuses a name that Kafka does not allow for a topic.
 func CheckName(name string) *Refusal {
 	switch {
-	case len(name) > maxNameLength:
-		return refuse(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters.", maxNameLength)
+	case len(name) > MaxNameLength:
+		return refuse(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters.", MaxNameLength)
 	case name == "" || name == "." || name == "..":
 		return refuse(kerr.InvalidTopicException, "Topic name is invalid: %q is not allowed.", name)
 	case !legalName.MatchString(name):
@@ -70,6 +74,13 @@ func CheckName(name string) *Refusal {
 func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bool) {
 	var commands [][]byte
 	accepted := newState(c.state.defaults)
+	if len(requests) > maxNewTopics {
+		tooMany := refuse(kerr.PolicyViolation, "One request may create at most %d topics.", maxNewTopics)
+		for i := range requests {
+			requests[i].Refusal = cmp.Or(requests[i].Refusal, tooMany)
+		}
+		return
+	}
 	for i := range requests {
 		request := &requests[i]
 		if request.Refusal != nil {
@@ -92,7 +103,7 @@ func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bo
 	}
 }
 
-// check makes Kafka's checks in Kafka's order, and fills in t's partition count.
+// check makes Kafka's checks in Kafka's order, and fills in t's configuration and partition count.
 func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusal {
 	if refusal := CheckName(t.Name); refusal != nil {
 		return refusal
@@ -107,7 +118,8 @@ func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusa
 			return refuse(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", t.Name, other.Name)
 		}
 	}
-	if _, err := configure(c.state.defaults, t.Settings); err != nil {
+	var err error
+	if t.config, err = configure(c.state.defaults, t.Settings); err != nil {
 		return refuse(kerr.InvalidConfig, "%v", err)
 	}
 	if len(createCommand(t)) > maxCommand {

@@ -14,7 +14,7 @@ type Budget struct {
 	Unwritten *reactor.Account
 	// Tails and Cold cache recent and old log bytes. Each evicts its own, so a backlog scan spares the tails.
 	Tails, Cold *reactor.Account
-	// Scratch holds journal writes and the buffers of background flows, which are few by construction.
+	// Scratch holds journal writes, the buffers of background flows and one block for each connection, all bounded in number.
 	Scratch *reactor.Account
 }
 

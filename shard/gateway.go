@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"errors"
 	"io"
 	"runtime"
 	"sync"
@@ -26,9 +25,13 @@ type post struct {
 
 // NewGateway attaches a gateway to shards, none of which may have turned yet, and sends their logs to out.
 func NewGateway(shards []*Shard, out io.Writer) (*Gateway, error) {
-	bell, bellErr := newDoorbell()
-	logBell, logBellErr := newDoorbell()
-	if err := errors.Join(bellErr, logBellErr); err != nil {
+	bell, err := newDoorbell()
+	if err != nil {
+		return nil, err
+	}
+	logBell, err := newDoorbell()
+	if err != nil {
+		_ = bell.file.Close()
 		return nil, err
 	}
 	g := &Gateway{bell: bell, logs: &logSink{out: out, bell: logBell}, closed: make(chan struct{})}

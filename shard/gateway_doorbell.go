@@ -8,9 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// doorbell lets a shard wake an ordinary goroutine without a channel or lock.
+// doorbell lets a shard wake an ordinary goroutine without waiting for it.
 type doorbell struct {
-	fd      int
 	file    *os.File
 	rung    atomic.Bool
 	stopped atomic.Bool
@@ -21,13 +20,15 @@ func newDoorbell() (*doorbell, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create an eventfd: %w", err)
 	}
-	return &doorbell{fd: fd, file: os.NewFile(uintptr(fd), "doorbell")}, nil
+	return &doorbell{file: os.NewFile(uintptr(fd), "doorbell")}, nil
 }
+
+var increment = [8]byte{1}
 
 func (d *doorbell) Wake() {
 	if !d.rung.Swap(true) {
-		one := [8]byte{1}
-		_, _ = unix.Write(d.fd, one[:]) // fails only if the counter is full, which also wakes the reader
+		// Through the file, so that a Wake after serve has closed it fails, instead of reaching a reused descriptor.
+		_, _ = d.file.Write(increment[:])
 	}
 }
 

@@ -16,7 +16,8 @@ const (
 
 // Call is the protocol's side of an Exchange.
 type Call interface {
-	// Hurry asks a call that is waiting for something optional to reply soon, because the connection is closing.
+	// Hurry asks a call that is waiting for something optional to reply soon, because the connection is closing
+	// or others need its memory. It may be called more than once.
 	Hurry()
 	// Finish says that the connection is done with the reply, sent or not. It is the last use of the Exchange.
 	Finish()
@@ -35,6 +36,8 @@ type Exchange struct {
 	call      Call
 	frame     *reactor.Buffer
 	frameSize int
+	// charged is the heap that the call holds until Reply.
+	charged int
 	// overdrawn says that the frame is the one that the server's account was overdrawn for.
 	overdrawn bool
 
@@ -72,9 +75,20 @@ func (c *Conn) touch() {
 func (c *Conn) Begin(e *Exchange, call Call) {
 	c.in.buffer.Retain()
 	*e = Exchange{conn: c, call: call, frame: c.in.buffer, frameSize: c.in.lastFrame, overdrawn: c.in.overdrawn}
-	c.in.overdrawn = false
+	if c.in.overdrawn {
+		// Only the exchange keeps the buffer, so that its reply really repays the overdraft.
+		c.in.overdrawn = false
+		c.moveTo(c.server.shard.Memory.Scratch.Get(len(c.in.unserved())))
+	}
 	c.exchanges.Push(e)
 	c.exchangeBytes += e.frameSize
+}
+
+// Charge counts heap that the call holds until Reply as the frame's, since a decoded request can be far larger.
+func (e *Exchange) Charge(bytes int) {
+	e.charged += bytes
+	e.conn.exchangeBytes += bytes
+	e.conn.server.shard.Memory.Requests.Charge(bytes)
 }
 
 // Conn returns the exchange's connection.
@@ -92,6 +106,7 @@ func (e *Exchange) Reply(parts []Part) {
 	c.out.pinned += e.pinned
 
 	e.frame.Release()
+	e.Charge(-e.charged)
 	c.exchangeBytes -= e.frameSize
 	if e.overdrawn {
 		s.overdrawer = nil
@@ -154,6 +169,9 @@ func (c *Conn) serveFrames() {
 		if err == nil {
 			pipelines := s.protocol.Pipelines(frame)
 			if !c.mayBegin(pipelines) {
+				if c.in.ended {
+					c.hurry()
+				}
 				return
 			}
 			c.pipelining = pipelines
@@ -176,7 +194,7 @@ func (c *Conn) mayBegin(pipelines bool) bool {
 		return false
 	}
 	return c.exchanges.Len() == 0 || pipelines && c.pipelining && c.exchanges.Len() < maxExchanges &&
-		c.exchangeBytes < min(maxExchangeBytes, s.Memory.Requests.Limit()/4)
+		c.exchangeBytes+c.out.pinned < min(maxExchangeBytes, s.Memory.Requests.Limit()/4)
 }
 
 // Refuse closes the connection because of a bad request, once the earlier ones are answered.
@@ -193,12 +211,29 @@ func (c *Conn) CloseAfterReplies() {
 	c.closing = true
 	c.server.starved.Remove(&c.in.starved)
 	c.server.filling.Remove(&c.in.filling)
+	c.hurry()
+	c.schedule()
+}
+
+func (c *Conn) hurry() {
 	for i := range c.exchanges.Len() {
 		if e := c.exchanges.At(i); !e.replied {
 			e.call.Hurry()
 		}
 	}
-	c.schedule()
+}
+
+// hoards reports whether the connection's requests hold memory that a starved connection could use.
+func (c *Conn) hoards() bool {
+	held := c.exchangeBytes
+	if c.in.buffer != nil {
+		held += len(c.in.buffer.Bytes())
+	}
+	// A small frame can keep the large buffer in which it arrived.
+	if c.exchanges.Len() > 0 && !c.exchanges.At(0).replied {
+		held += len(c.exchanges.At(0).frame.Bytes())
+	}
+	return held > 2*burstBuffer || c.server.overdrawer == c
 }
 
 // abort gives up on the client. The connection closes when the kernel and the calls have let go of its buffers.

@@ -19,6 +19,8 @@ const (
 	lookahead = 512
 	// A frame's buffer grows to growthFactor times what has arrived, so a size that is only claimed costs little.
 	growthFactor = 16
+	// minProgress is how much of a frame must arrive in stallTime. A trickle would keep the overdraft for ever.
+	minProgress = 32 << 10
 )
 
 // input is the bytes that have arrived and are not served yet: buffer's from start to end.
@@ -34,8 +36,10 @@ type input struct {
 	// wanted is the size of the buffer that a starved connection waits for.
 	wanted           int
 	overdrawn        bool
-	progressAt       time.Duration
 	starved, filling reactor.Link[Conn]
+	// arrived counts the bytes since progressAt.
+	arrived    int
+	progressAt time.Duration
 }
 
 func (in *input) unserved() []byte {
@@ -89,7 +93,8 @@ func (c *Conn) receive() {
 	}
 	have, need := len(in.unserved()), in.frameLength()
 	// With a whole frame waiting its turn, reading on in the same buffer only serves to notice a close.
-	if have < need && !c.makeRoom(have, need) {
+	// An overdrawn buffer is left alone, since Begin gives it up.
+	if have < need && !c.makeRoom(have, need) || have >= need && in.overdrawn {
 		return
 	}
 	space := in.buffer.Bytes()
@@ -99,8 +104,8 @@ func (c *Conn) receive() {
 	if len(space) <= in.end {
 		return
 	}
-	if have < need && need > idleBuffer {
-		in.progressAt = s.shard.Now()
+	if have < need && need > idleBuffer && !in.filling.Linked() {
+		in.arrived, in.progressAt = 0, s.shard.Now()
 		s.filling.PushBack(&in.filling, c)
 	}
 	in.op.Kind, in.op.FD, in.op.Buf, in.busy = reactor.Recv, c.fd, space[in.end:], true
@@ -139,6 +144,7 @@ func (c *Conn) makeRoom(have, need int) bool {
 		return true
 	}
 	in.wanted = size
+	s.filling.Remove(&in.filling)
 	s.starved.PushBack(&in.starved, c)
 	s.sweepSoon()
 	s.feedStarved()
@@ -168,12 +174,15 @@ type receiver Conn
 func (r *receiver) OnComplete(op *reactor.Op) {
 	c := (*Conn)(r)
 	c.in.busy = false
-	c.server.filling.Remove(&c.in.filling)
 	if op.Err != nil || op.N == 0 {
 		// Whole frames that have arrived are still served: an acks=0 producer need not wait before it closes.
 		c.in.ended = true
 	} else {
 		c.in.end += op.N
+		c.in.arrived += op.N
+	}
+	if c.in.filling.Linked() && (c.in.ended || c.in.arrived >= minProgress || len(c.in.unserved()) >= c.in.frameLength()) {
+		c.server.filling.Remove(&c.in.filling)
 	}
 	c.advance()
 }

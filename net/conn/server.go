@@ -91,6 +91,8 @@ func (s *Server) closeIdle() {
 		c.touch()
 		if c.exchanges.Len() == 0 || c.out.busy {
 			c.abort()
+		} else {
+			c.hurry()
 		}
 	}
 }
@@ -108,6 +110,9 @@ func (s *Server) closeStalled() {
 		s.shard.Log.Warn("closing a connection that stalled in the middle of a request, to free its memory")
 		c.abort()
 	}
+	if s.starved.Len() > 0 {
+		s.each(func(c *Conn) { c.yieldRequests(stalled) })
+	}
 	pinned := 0
 	for c := s.sending.Front(); c != nil && c.out.progressAt <= stalled; c = c.out.link.Next() {
 		pinned += c.out.pinned
@@ -122,6 +127,18 @@ func (s *Server) closeStalled() {
 	}
 }
 
+// yieldRequests frees the memory of requests that wait behind a long poll, or behind a reply unread since stalled.
+func (c *Conn) yieldRequests(stalled time.Duration) {
+	switch {
+	case c.dead || !c.hoards():
+	case c.out.busy && c.out.progressAt <= stalled:
+		c.server.shard.Log.Warn("closing a connection that stopped reading its replies, to free its requests' memory")
+		c.abort()
+	default:
+		c.hurry()
+	}
+}
+
 // feedStarved lets waiting connections have the memory that was just freed, in order of arrival.
 func (s *Server) feedStarved() {
 	for c := s.starved.Front(); c != nil && (s.overdrawer == nil || s.shard.Memory.Requests.Room() >= c.in.wanted); c = s.starved.Front() {
@@ -131,8 +148,8 @@ func (s *Server) feedStarved() {
 	}
 }
 
-// AwaitDrained stops reading requests, answers those that have begun, and returns when all connections are closed.
-// Those that take longer than patience are cut off.
+// AwaitDrained stops reading requests, answers those that have begun, and returns when all connections are closed,
+// or after patience, having cut off the rest.
 func (s *Server) AwaitDrained(f *reactor.Flow, patience time.Duration) {
 	s.drainer = f
 	s.each((*Conn).CloseAfterReplies)

@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/valyala/bytebufferpool"
 
+	"pandad/cluster"
 	"pandad/net/conn"
 	"pandad/net/wire"
 	"pandad/partition"
@@ -23,6 +24,7 @@ type controlOp struct {
 	header wire.Header
 	// large moves the work of compute off the shard. A handler sets it when its reply will be large.
 	large   bool
+	turns   *largeTurns
 	scratch *bytebufferpool.ByteBuffer
 }
 
@@ -38,7 +40,7 @@ func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) 
 			op.compute(func() { err = request.ReadFrom(body) })
 			if err != nil {
 				c.Refuse(requestError(&op.header, err))
-				op.Reply(nil)
+				op.reply(nil)
 				return
 			}
 			op.respond(handle(s, op, request.(Q)))
@@ -48,7 +50,7 @@ func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) 
 }
 
 func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
-	op := &controlOp{shard: s.shard, header: *header, scratch: bytebufferpool.Get()}
+	op := &controlOp{shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
 	c.Begin(&op.Exchange, op)
 	return op
 }
@@ -56,6 +58,7 @@ func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
 // compute runs work, which may use only the request, the reply and immutable data.
 func (op *controlOp) compute(work func()) {
 	if op.large {
+		op.turns.await(op)
 		op.shard.AwaitOffShard(op.Flow, work)
 	} else {
 		work()
@@ -68,17 +71,29 @@ func (op *controlOp) respond(response kmsg.Response) {
 		op.scratch.B = response.AppendTo(wire.AppendResponseHeader(op.scratch.B, &op.header))
 		wire.SetFrameSize(op.scratch.B, 0)
 	})
-	op.Reply([]conn.Part{{Bytes: op.scratch.B}})
+	op.reply([]conn.Part{{Bytes: op.scratch.B}})
+}
+
+func (op *controlOp) reply(parts []conn.Part) {
+	op.Reply(parts)
+	if op.large {
+		op.turns.end(len(op.scratch.B))
+	}
 }
 
 // Hurry has nothing to skip.
 func (*controlOp) Hurry() {}
 
-func (op *controlOp) Finish() { bytebufferpool.Put(op.scratch) }
+func (op *controlOp) Finish() {
+	if op.large {
+		op.turns.sent(len(op.scratch.B))
+	}
+	bytebufferpool.Put(op.scratch)
+}
 
 // question is something that a request asks of one partition.
 type question struct {
-	topic string
+	topic *cluster.Topic // nil if there is none
 	index int32
 	// ask runs on the partition's shard, and writes its answer to a place of its own in the reply.
 	ask  func(*reactor.Flow, *partition.Partition) *kerr.Error
@@ -87,14 +102,15 @@ type question struct {
 
 // awaitAnswers puts questions to their partitions, with one message to each shard that owns some.
 func (s *Server) awaitAnswers(op *controlOp, questions []question) {
-	image, count := s.node.Image(), s.shard.Count
+	count := s.shard.Count
 	byShard := make([][]*question, count)
 	op.compute(func() {
 		for i := range questions {
 			q := &questions[i]
 			*q.code = kerr.UnknownTopicOrPartition.Code
-			if topic := image.ByName(q.topic); topic.Has(q.index) {
-				byShard[topic.ShardOf(q.index, count)] = append(byShard[topic.ShardOf(q.index, count)], q)
+			if q.topic.Has(q.index) {
+				id := q.topic.ShardOf(q.index, count)
+				byShard[id] = append(byShard[id], q)
 			}
 		}
 	})
@@ -102,7 +118,7 @@ func (s *Server) awaitAnswers(op *controlOp, questions []question) {
 	_ = s.shard.AwaitSome(op.Flow, hasQuestions, func(on *shard.Shard, f *reactor.Flow) error {
 		each := func(visit func(*question, *partition.Partition)) {
 			for _, q := range byShard[on.ID] {
-				if p := s.node.Peer(on.ID).Partition(image.ByName(q.topic), q.index); p != nil {
+				if p := s.node.Peer(on.ID).Partition(q.topic, q.index); p != nil {
 					visit(q, p)
 				}
 				f.AwaitTurn()

@@ -12,10 +12,14 @@ import (
 
 // CreateTopics, versions 2 to 7. The reply follows the flush, and every shard serves the topics by then.
 
+// manyTopics is the number above which the reply, which lists every setting of each, is built off the shard.
+const manyTopics = 8
+
 func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.Response {
 	var topics []cluster.NewTopic
 	op.compute(func() { topics = newTopics(q) })
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
+	op.large = op.large || len(topics) > manyTopics
 	response := kmsg.NewPtrCreateTopicsResponse()
 	op.compute(func() {
 		for i := range topics {

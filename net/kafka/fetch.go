@@ -109,6 +109,7 @@ func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
 		return nil
 	}
 
+	op.Charge(heapPerPartition * (len(q.Topics) + len(q.ForgottenTopics) + len(op.items)))
 	op.budget = min(int(q.MaxBytes), s.node.Settings.FetchMaxBytes, max(minFetchBytes, s.shard.Memory.Replies.Room()/4))
 	op.enough = !op.split() || q.MaxWaitMillis <= 0 || q.MinBytes <= 0
 	for _, leg := range op.legs {

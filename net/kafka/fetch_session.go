@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"pandad/cluster"
 	"pandad/net/wire"
 	"pandad/partition"
 	"pandad/reactor"
@@ -84,8 +85,11 @@ func (t *sessions) resolve(q *wire.FetchRequest, version int16) (found *session,
 	case found.usesIDs != wire.UsesTopicIDs(version):
 		return nil, false, kerr.FetchSessionTopicIDError
 	}
-	t.update(found, q)
-	if t.entries > t.capacity {
+	keepable := t.canKeep(q)
+	if keepable {
+		t.update(found, q)
+	}
+	if !keepable || t.entries > t.capacity {
 		t.remove(found)
 		return nil, false, kerr.FetchSessionIDNotFound
 	}
@@ -96,8 +100,14 @@ func (t *sessions) resolve(q *wire.FetchRequest, version int16) (found *session,
 	return found, true, nil
 }
 
+// canKeep reports whether a session could hold q's partitions. Each keeps a copy of its topic's name.
+func (t *sessions) canKeep(q *wire.FetchRequest) bool {
+	overlong := func(topic wire.Topic) bool { return len(topic.Name) > cluster.MaxNameLength }
+	return len(q.Partitions) <= t.capacity && !slices.ContainsFunc(q.Topics, overlong) && !slices.ContainsFunc(q.ForgottenTopics, overlong)
+}
+
 func (t *sessions) open(q *wire.FetchRequest, version int16) *session {
-	if len(q.Partitions) == 0 {
+	if len(q.Partitions) == 0 || !t.canKeep(q) {
 		return nil
 	}
 	for t.byUse.Len() >= t.slots || t.entries+len(q.Partitions) > t.capacity {

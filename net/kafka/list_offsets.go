@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"pandad/cluster"
 	"pandad/partition"
 	"pandad/reactor"
 )
@@ -16,44 +17,46 @@ var firstVersionFor = map[int64]int16{
 	partition.EarliestLocal: 8, partition.LatestTiered: 9, partition.EarliestPendingUpload: 11,
 }
 
-type topicPartition struct {
-	topic string
-	index int32
-}
-
 func (s *Server) listOffsets(op *controlOp, q *kmsg.ListOffsetsRequest) kmsg.Response {
 	response := kmsg.NewPtrListOffsetsResponse()
 	var questions []question
-	op.compute(func() { questions = offsetQuestions(q, response) })
+	image := s.node.Image()
+	op.compute(func() { questions = offsetQuestions(image, q, response) })
 	s.awaitAnswers(op, questions)
 	return response
 }
 
-func offsetQuestions(q *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) []question {
-	mentions := map[topicPartition]int{}
+func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) []question {
+	// A name may be megabytes long, so it is not hashed for each partition.
+	byTopic := map[string]map[int32]int{}
 	for _, t := range q.Topics {
+		mentions := byTopic[t.Topic]
+		if mentions == nil && len(t.Partitions) > 0 {
+			mentions = map[int32]int{}
+			byTopic[t.Topic] = mentions
+		}
 		for _, p := range t.Partitions {
-			mentions[topicPartition{t.Topic, p.Partition}]++
+			mentions[p.Partition]++
 		}
 	}
 	var questions []question
 	for _, t := range q.Topics {
+		topic, mentions := image.ByName(t.Topic), byTopic[t.Topic]
 		answers := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(t.Partitions))
 		for _, asked := range t.Partitions {
-			key := topicPartition{t.Topic, asked.Partition}
-			if mentions[key] == 0 {
+			if mentions[asked.Partition] == 0 {
 				continue
 			}
 			answers = append(answers, kmsg.ListOffsetsResponseTopicPartition{Partition: asked.Partition, Timestamp: -1, Offset: -1, LeaderEpoch: -1})
 			answer := &answers[len(answers)-1]
 			first, known := firstVersionFor[asked.Timestamp]
 			switch {
-			case mentions[key] > 1:
-				answer.ErrorCode, mentions[key] = kerr.InvalidRequest.Code, 0
+			case mentions[asked.Partition] > 1:
+				answer.ErrorCode, mentions[asked.Partition] = kerr.InvalidRequest.Code, 0
 			case asked.Timestamp < 0 && (!known || q.Version < first):
 				answer.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
-				questions = append(questions, question{t.Topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
+				questions = append(questions, question{topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
 					found, err := p.AwaitOffset(f, asked.CurrentLeaderEpoch, asked.Timestamp)
 					answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Epoch
 					return err

@@ -13,13 +13,15 @@ import (
 func (s *Server) offsetForLeaderEpoch(op *controlOp, q *kmsg.OffsetForLeaderEpochRequest) kmsg.Response {
 	response := kmsg.NewPtrOffsetForLeaderEpochResponse()
 	var questions []question
+	image := s.node.Image()
 	op.compute(func() {
 		for _, t := range q.Topics {
+			topic := image.ByName(t.Topic)
 			answers := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
 			for i, asked := range t.Partitions {
 				answer := &answers[i]
 				answer.Partition, answer.LeaderEpoch, answer.EndOffset = asked.Partition, partition.NoEpoch, -1
-				questions = append(questions, question{t.Topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
+				questions = append(questions, question{topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
 					end, err := p.AwaitEpochEnd(f, asked.CurrentLeaderEpoch, asked.LeaderEpoch)
 					answer.LeaderEpoch, answer.EndOffset = end.Epoch, end.Offset
 					return err

@@ -60,6 +60,7 @@ func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
 		return err
 	}
 	c.Begin(&op.Exchange, op)
+	op.Charge(heapPerPartition * (len(op.request.Topics) + len(op.request.Partitions)))
 	op.split()
 	op.away = len(op.legs)
 	for _, leg := range op.legs {

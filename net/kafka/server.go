@@ -38,6 +38,7 @@ type Server struct {
 	fetches     reactor.Spares[fetchOp]
 	fetchLegs   legs[fetchLeg]
 	sessions    sessions
+	large       largeTurns
 }
 
 // NewServer returns the server of node's shard.
@@ -46,6 +47,7 @@ func NewServer(node *cluster.Node, address Address) *Server {
 	return &Server{
 		shard: s, node: node, address: address, apis: apiTable(),
 		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
+		large:    largeTurns{limit: s.Memory.Replies.Limit() / 2},
 		sessions: newSessions(s, node.Settings.FetchSessionSlots),
 	}
 }
@@ -54,13 +56,14 @@ func NewServer(node *cluster.Node, address Address) *Server {
 type api struct {
 	key                    kmsg.Key
 	minVersion, maxVersion int16
-	// frameLimit bounds a request. Decoding a control request takes up to about 30 times its size.
+	// frameLimit bounds a request. Decoding a control request takes up to about 100 times its size.
 	frameLimit int
 	serve      func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error
 }
 
 const (
 	smallFrame     = 64 << 10
+	keysFrame      = 256 << 10
 	topicsFrame    = 1 << 20
 	partitionFrame = 4 << 20
 	fetchFrame     = 16 << 20
@@ -73,7 +76,7 @@ func apiTable() []api {
 		{kmsg.Fetch, wire.MinFetchVersion, wire.MaxFetchVersion, fetchFrame, (*Server).fetch},
 		{kmsg.ListOffsets, 1, 11, partitionFrame, control((*Server).listOffsets)},
 		{kmsg.Metadata, 0, 13, topicsFrame, control((*Server).metadata)},
-		{kmsg.FindCoordinator, 0, 6, topicsFrame, control((*Server).findCoordinator)},
+		{kmsg.FindCoordinator, 0, 6, keysFrame, control((*Server).findCoordinator)},
 		{kmsg.ApiVersions, 0, 5, smallFrame, control((*Server).apiVersions)},
 		{kmsg.CreateTopics, 2, 7, topicsFrame, control((*Server).createTopics)},
 		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},
@@ -168,6 +171,9 @@ func (l *legs[T]) to(id int) (leg *T, isNew bool) {
 	l.filling[id] = l.spares[id].Get()
 	return l.filling[id], true
 }
+
+// heapPerPartition is roughly what a Produce or Fetch takes on the heap for each partition that it names.
+const heapPerPartition = 256
 
 // keepBelow bounds the slices that a pooled operation keeps, so that one huge request is not paid for for ever.
 const keepBelow = 4096
