@@ -41,8 +41,9 @@ func mountGatedDisk(t *testing.T) *gatedDisk {
 	check.NoError(t, err)
 	d := &gatedDisk{dir: t.TempDir()}
 	server, err := fs.Mount(d.dir, &gatedNode{LoopbackNode: backing.(*fs.LoopbackNode), disk: d}, &fs.Options{
-		DirectMount: true,
-		MaxWrite:    1 << 20,
+		DirectMount:   true,
+		DisableSplice: true,
+		MaxWrite:      1 << 20,
 		// With passthrough the kernel would write behind our back.
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH,
 	})

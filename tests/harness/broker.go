@@ -23,6 +23,8 @@ type Options struct {
 	IO      string // Uring or Epoll
 	Memory  string
 	Set     []string // "key=value"
+	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
+	DenyUring bool
 }
 
 func (o *Options) args(t testing.TB) []string {
@@ -75,7 +77,7 @@ func Start(t testing.TB, opts Options) *Broker {
 // Start starts a stopped broker again, on the same directory and port.
 func (b *Broker) Start() {
 	b.t.Helper()
-	b.run = launch(b.t, b.args(b.t))
+	b.run = launch(b.t, &b.Options)
 	if !b.run.awaitReady() {
 		b.t.Fatalf("pandad exited with code %d before it was ready", b.run.awaitExit())
 	}
@@ -130,7 +132,7 @@ func (b *Broker) process() *process {
 func FailToStart(t testing.TB, opts Options) string {
 	t.Helper()
 	PandadOnly(t)
-	p := launch(t, opts.args(t))
+	p := launch(t, &opts)
 	if p.awaitReady() {
 		t.Fatal("pandad started")
 	}
@@ -139,3 +141,6 @@ func FailToStart(t testing.TB, opts Options) string {
 	}
 	return p.stderr()
 }
+
+// Pid returns the running broker's process id.
+func (b *Broker) Pid() int { return b.process().cmd.Process.Pid }

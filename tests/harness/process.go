@@ -30,8 +30,9 @@ type process struct {
 	awaited    bool          // the test has seen the exit
 }
 
-func launch(t testing.TB, args []string) *process {
+func launch(t testing.TB, opts *Options) *process {
 	t.Helper()
+	args := opts.args(t)
 	path, err := binary()
 	check.NoError(t, err)
 	p := &process{
@@ -50,7 +51,11 @@ func launch(t testing.TB, args []string) *process {
 	p.cmd.Env = append(p.cmd.Env, "GORACE=atexit_sleep_ms=0")
 	// A test binary that times out runs no clean-up.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check.NoError(t, p.cmd.Start())
+	if opts.DenyUring {
+		check.NoError(t, p.startWithoutUring())
+	} else {
+		check.NoError(t, p.cmd.Start())
+	}
 	go p.watch(bufio.NewScanner(stdout))
 	t.Cleanup(p.finish)
 	check.NoError(t, stderr.Close())
