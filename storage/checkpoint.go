@@ -190,14 +190,15 @@ func (l *Log) awaitSnapshot(f *reactor.Flow) bool {
 	s, state := l.store, &l.checkpoint
 	// A log that has not moved since its last snapshot would otherwise go round the journal for ever.
 	active := state.inherited || l.sequence > state.sequence && s.shard.Now()-l.appendedAt < s.tuning.IdleAfter
-	restate := active && state.cause != forMemory && !s.journal.ring.starved() && !(l.options.Essential && len(l.segments) > 1)
+	dropsSegments := l.options.Essential && len(l.segments) > 1
+	restate := active && state.cause != forMemory && !s.journal.ring.starved() && !dropsSegments
 
 	if unwritten := l.unwrittenBlocks(); l.hasUnsettled() || unwritten > s.tuning.smallTail() || unwritten > 0 && !restate {
 		if !l.awaitStep(f, l.awaitWriteback) {
 			return false
 		}
 	}
-	if !l.awaitStep(f, l.awaitStoreWholeBlocks) || !active && !l.awaitStep(f, l.awaitUnreserve) {
+	if !l.awaitStep(f, l.awaitStoreWholeBlocks) || (!active || state.inherited) && !l.awaitStep(f, l.awaitUnreserve) {
 		return false
 	}
 

@@ -45,7 +45,7 @@ func checkFormat(text string) error {
 		return fmt.Errorf("the file %s does not name a pandad data format: restore it, or choose another --data-dir", formatPath)
 	}
 	if version > FormatVersion {
-		return fmt.Errorf("the file %s says version %d, newer than the %d that this pandad reads: upgrade pandad, or choose another --data-dir",
+		return fmt.Errorf("the file %s says format %d, newer than the format %d that this pandad reads: upgrade pandad, or choose another --data-dir",
 			formatPath, version, FormatVersion)
 	}
 	return nil

@@ -31,9 +31,11 @@ type journal struct {
 	// recordsEnd is the end of the last write that had records, and latest the header of the last write.
 	recordsEnd int64
 	latest     writeHeader
-	witness    reactor.Timer
-	witnessDue bool
-	drainer    *reactor.Flow
+	// witness was armed when head was witnessAfter.
+	witness      reactor.Timer
+	witnessAfter int64
+	witnessDue   bool
+	drainer      *reactor.Flow
 }
 
 func (j *journal) init(store *Store) {
@@ -71,14 +73,17 @@ func (j *journal) Run() {
 	if j.store.failed {
 		return
 	}
-	for j.commits.Len() < maxCommits && j.commitOnce() {
+	for more := true; more && j.commits.Len() < maxCommits; {
+		more = j.commitOnce()
 	}
 	j.ring.growIfNeeded()
 	j.store.checkpoints.start()
 	if j.commits.Len() > 0 {
 		return
 	}
-	if j.needsWitness() && !j.witnessDue {
+	// Only a new write puts the witness off. Run also follows every checkpoint, and those may go on for minutes.
+	if j.needsWitness() && !j.witnessDue && (j.witnessAfter != j.head || !j.witness.Armed()) {
+		j.witnessAfter = j.head
 		j.store.shard.Arm(&j.witness, witnessDelay)
 	}
 	if j.drainer != nil {

@@ -30,6 +30,8 @@ type oldJournal struct {
 	files []oldFile
 	// Recovery needs the writes in [oldest, end). Those before witnessed were wholly durable.
 	oldest, witnessed, end int64
+	// begun is the end of the last write whose header reached the disk.
+	begun int64
 	// logs sums up the records, in order of first appearance.
 	logs []*history
 }
@@ -167,6 +169,7 @@ func (r *journalReader) awaitSurvey(f *reactor.Flow) error {
 			var header [writeHeaderSize]byte // a copy, so that the scan still finds and reports a flipped bit
 			if h, ok, _ := parseWriteHeader(header[:copy(header[:], block)], j.salt); ok {
 				j.oldest, j.witnessed = max(j.oldest, h.oldest), max(j.witnessed, h.durable)
+				j.begun = max(j.begun, h.at+h.padded())
 			}
 		}
 	}
@@ -185,32 +188,35 @@ func (s *Store) awaitScan(f *reactor.Flow, j *oldJournal) error {
 	}
 	byKey := map[Key]*history{}
 	var w foundWrite
-	at := j.oldest
-	for ; j.end == unsealed || at < j.end; at += w.padded() {
+	for at := j.oldest; j.end == unsealed || at < j.end; at += w.padded() {
 		if err := r.awaitWrite(f, at, &w); err != nil {
 			return err
 		}
-		if at >= j.witnessed {
-			whole, err := s.awaitWhole(f, &w)
-			if err != nil {
+		switch {
+		case at >= j.witnessed:
+			if whole, err := s.awaitWhole(f, &w); !whole {
+				if err == nil {
+					s.cut(j, at, &w)
+				}
 				return err
 			}
-			if !whole {
-				if w.present {
-					s.shard.Log.Warn("dropping a torn write, which was never acknowledged, from the end of a journal",
-						zap.String("file", w.path), zap.Int64("position", w.position))
-				}
-				break
-			}
-		} else if !w.present {
+		case !w.present:
 			return &Damage{File: w.path, Position: w.position, Reason: "a write is missing"}
-		} else if w.unreadable >= 0 {
+		case w.unreadable >= 0:
 			return &Damage{File: w.path, Position: w.position + int64(w.unreadable), Reason: "a record's header is unreadable"}
 		}
 		s.note(j, byKey, &w)
 	}
-	j.end = at
 	return nil
+}
+
+// cut ends the journal at the stream position at, where w is not whole.
+func (s *Store) cut(j *oldJournal, at int64, w *foundWrite) {
+	j.end = at
+	if at < j.begun {
+		s.shard.Log.Warn("dropping a torn write, which was never acknowledged, from the end of a journal",
+			zap.String("file", w.path), zap.Int64("position", w.position))
+	}
 }
 
 // note adds a write that is kept to the histories of its logs.

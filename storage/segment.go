@@ -52,9 +52,8 @@ func (m mark) appendTo(dst []byte) []byte {
 
 func readMark(r *kbin.Reader) mark {
 	return mark{
-		point:   point{offset: r.Int64(), pos: r.Int64(), index: uint64(r.Int64())},
-		maxTime: r.Int64(),
-		chain:   r.Uint32(),
+		offset: r.Int64(), pos: r.Int64(), index: uint64(r.Int64()),
+		maxTime: r.Int64(), chain: r.Uint32(),
 	}
 }
 

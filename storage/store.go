@@ -69,6 +69,7 @@ type Store struct {
 	reads      *reactor.Crew
 	// held are appends waiting for memory or for word of free space. A log has at most one here.
 	held         reactor.Queue[reactor.Task]
+	releasing    bool
 	housekeeping reactor.Timer
 	// joined holds a header or batch that straddles two chunks, until the next one does.
 	joined []byte
@@ -99,12 +100,28 @@ func (s *Store) fail(err error) {
 	}
 }
 
-// releaseHeld lets waiting appends ask again, oldest first, for as long as they have a chance.
+// canAnswerHeld reports whether a held append could be admitted or refused.
+func (s *Store) canAnswerHeld() bool { return s.shard.Memory.Unwritten.Room() > 0 || s.space.full }
+
+// releaseHeld lets waiting appends ask again, after the caller has returned.
 func (s *Store) releaseHeld() {
-	if s.shard.Memory.Unwritten.Room() > 0 || s.space.full {
-		for s.held.Len() > 0 {
-			s.shard.Defer(s.held.Pop())
-		}
+	if s.held.Len() > 0 && !s.releasing && s.canAnswerHeld() {
+		s.releasing = true
+		s.shard.Defer((*releaseTask)(s))
+	}
+}
+
+type releaseTask Store
+
+// Run goes oldest first and stops when the memory is taken: waking every log for each freed chunk is quadratic.
+func (task *releaseTask) Run() {
+	s := (*Store)(task)
+	s.releasing = false
+	for waiting := s.held.Len(); waiting > 0 && s.canAnswerHeld(); waiting-- {
+		s.held.Pop().Run()
+	}
+	if s.held.Len() > 0 {
+		s.checkpoints.schedule()
 	}
 }
 
@@ -120,6 +137,9 @@ func (s *Store) keepHouse() {
 	expired := s.shard.Now() - s.tuning.IdleAfter
 	s.cache.dropUnusedSince(expired)
 	s.files.closeUnusedSince(expired)
+	if cap(s.joined) > 2*MaxEssentialBatch {
+		s.joined = nil // a lookup by time has copied a large batch
+	}
 	if s.space.full {
 		s.space.check()
 	}

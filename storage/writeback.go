@@ -257,10 +257,11 @@ func (l *Log) awaitSettle(f *reactor.Flow, seg *segment) error {
 	return err
 }
 
-// awaitUnreserve gives back the space that an idle log has reserved.
+// awaitUnreserve gives back the space that an idle log has reserved, or that an earlier start may have.
 func (l *Log) awaitUnreserve(f *reactor.Flow) error {
 	seg := l.applying
-	if seg.reserved <= l.durable || l.written != l.durable || l.durable < seg.first.pos {
+	surplus := seg.reserved > l.durable || l.checkpoint.inherited && l.durable > seg.first.pos
+	if !surplus || l.written != l.durable || l.durable < seg.first.pos {
 		return nil
 	}
 	seg.reserved = l.durable
