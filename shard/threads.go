@@ -59,6 +59,7 @@ func newReactor(id, cpu int, newBackend func() (reactor.Backend, error)) (*react
 	if err := linux.PinThread(cpu, fmt.Sprintf("shard-%d", id)); err != nil {
 		return nil, err
 	}
+	linux.FavourThread()
 	backend, err := newBackend()
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package linux
 
 import (
 	"fmt"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,4 +27,22 @@ func PinThread(cpu int, name string) error {
 		return fmt.Errorf("name a thread %s: %w", name, errno)
 	}
 	return nil
+}
+
+// FavourThread asks the scheduler to run the calling thread, and the kernel workers that it starts, as soon as they
+// wake. Otherwise a busy neighbour keeps the core until the next tick, up to 4 ms, for about one flush in fifty.
+// A short slice needs Linux 6.12 and a better priority needs CAP_SYS_NICE; the thread takes what it can get.
+// A priority or policy that the operator chose stays.
+func FavourThread() {
+	const slice, nice = 100 * time.Microsecond, -10
+	attr, err := unix.SchedGetAttr(0, 0)
+	if err != nil || attr.Policy != unix.SCHED_NORMAL {
+		return
+	}
+	attr.Runtime = uint64(slice)
+	_ = unix.SchedSetAttr(0, attr, 0)
+	if attr.Nice == 0 {
+		attr.Nice = nice
+		_ = unix.SchedSetAttr(0, attr, 0)
+	}
 }

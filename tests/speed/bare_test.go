@@ -31,6 +31,7 @@ func startBareServer(b *testing.B) (address string) {
 	listening, err := listener.File()
 	must(b, err)
 	cpu, _ := cores(b)
+	restoreProcs(b)
 	threads, err := shard.StartThreads([]int{cpu}, func() (reactor.Backend, error) { return uring.New(dir) })
 	must(b, err)
 

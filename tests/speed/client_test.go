@@ -30,21 +30,29 @@ func TestMain(m *testing.M) {
 	harness.Main(m)
 }
 
+// cpus is read before any thread is pinned.
+var cpus, cpusErr = host.Affinity()
+
 // cores returns the broker's CPU and the client's.
-var cores = func() func(testing.TB) (int, int) {
-	cpus, err := host.Affinity()
-	return func(tb testing.TB) (int, int) {
-		tb.Helper()
-		if err != nil || len(cpus) < 2 {
-			tb.Skip("needs two CPUs")
-		}
-		return cpus[1], cpus[0]
+func cores(b *testing.B) (brokerCPU, clientCPU int) {
+	b.Helper()
+	if cpusErr != nil || len(cpus) < 2 {
+		b.Skip("needs two CPUs")
 	}
-}()
+	return cpus[1], cpus[0]
+}
+
+// restoreProcs undoes what starting shards does to GOMAXPROCS, of which the testing package complains.
+func restoreProcs(b *testing.B) {
+	b.Helper()
+	procs := runtime.GOMAXPROCS(0)
+	b.Cleanup(func() { runtime.GOMAXPROCS(procs) })
+}
 
 func startBroker(b *testing.B, backend string) *broker.Broker {
 	b.Helper()
 	cpu, _ := cores(b)
+	restoreProcs(b)
 	started, err := broker.Start(broker.Config{DataDir: b.TempDir(), CPUs: []int{cpu}, IO: backend, Log: io.Discard})
 	if err != nil {
 		b.Fatal(err)

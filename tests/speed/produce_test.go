@@ -182,7 +182,8 @@ func spin() {
 	if err := linux.PinThread(cpu, "spinner"); err != nil {
 		panic(err)
 	}
-	for { //nolint:staticcheck // spinning is the point
+	for {
+		_ = time.Now()
 	}
 }
 
