@@ -1,0 +1,115 @@
+package load
+
+import "time"
+
+// Headline names the figure that a scenario is about.
+type Headline string
+
+// Bytes are those of keys and values, before compression.
+const (
+	ProducedBytes    Headline = "produced-bytes"
+	ProducedRecords  Headline = "produced-records"
+	ProducedRequests Headline = "produced-requests"
+	// DeliveredBytes is what the average consumer received, so a broker gains
+	// nothing by serving producers and starving consumers.
+	DeliveredBytes Headline = "delivered-bytes"
+	// DrainedBytes is the same while the consumers work through a backlog.
+	DrainedBytes Headline = "drained-bytes"
+	// EndToEndLatency is the 99th percentile from produce to consume.
+	EndToEndLatency Headline = "end-to-end-latency"
+)
+
+// Result is what one run measured.
+type Result struct {
+	Scenario Scenario `json:"scenario"`
+	// Window is how long the measurement lasted.
+	Window time.Duration `json:"window_ns"`
+	// Capped says that the byte limit ended the window early.
+	Capped bool `json:"capped"`
+	// Produced was acknowledged within the window.
+	Produced Traffic `json:"produced"`
+	// Consumed was received within the window, by all consumers together.
+	Consumed Traffic `json:"consumed"`
+	// Total was acknowledged in the whole run, with warm-up and backlog.
+	Total     Counts    `json:"total"`
+	Generator Generator `json:"generator"`
+	// AckLatency and EndToEnd count each record that was due within the window,
+	// however late its answer came, from the time at which it was due. EndToEnd
+	// is empty without tailing consumers.
+	AckLatency Histogram `json:"ack_latency"`
+	EndToEnd   Histogram `json:"end_to_end_latency"`
+	// Series has at most 100 points, of EndToEnd or, without it, AckLatency.
+	Series   []Point  `json:"series"`
+	Verified Verified `json:"verified"`
+}
+
+// Counts is an amount of traffic.
+type Counts struct {
+	Records  int64 `json:"records"`
+	Requests int64 `json:"requests"`
+	// Bytes are those of keys and values, before compression.
+	Bytes int64 `json:"bytes"`
+	// WireBytes are those of Produce requests, or of Fetch replies.
+	WireBytes int64 `json:"wire_bytes"`
+}
+
+// Traffic is an amount of traffic and its rates.
+type Traffic struct {
+	Counts
+	RecordsPerSecond   float64 `json:"records_per_second"`
+	RequestsPerSecond  float64 `json:"requests_per_second"`
+	BytesPerSecond     float64 `json:"bytes_per_second"`
+	WireBytesPerSecond float64 `json:"wire_bytes_per_second"`
+}
+
+// Generator says how far the load's own side can be trusted.
+type Generator struct {
+	// CPU is the share of one core that it worked for within the window.
+	// Spinning until a send is due does not count.
+	CPU float64 `json:"cpu"`
+	// Bottleneck says that the figures describe the generator, not the broker.
+	Bottleneck bool `json:"bottleneck"`
+	// Lateness is how long after their time requests were sent, of those that
+	// no broker held back. It is empty in a closed loop.
+	Lateness Histogram `json:"lateness"`
+	// HeldBack counts the requests that had to wait for an earlier one's answer.
+	HeldBack int64 `json:"held_back"`
+}
+
+// Point sums up the latency of the records that were due in one slice of the window.
+type Point struct {
+	At      time.Duration `json:"at_ns"` // the slice's start
+	Records int64         `json:"records"`
+	P50     time.Duration `json:"p50_ns"`
+	P99     time.Duration `json:"p99_ns"`
+	Max     time.Duration `json:"max_ns"`
+}
+
+// Verified is what was read and found complete, in order, free of duplicates
+// and true to its checksums. Anything else fails the run.
+type Verified struct {
+	// Readers each read the whole topic; the counts are their sum.
+	Readers int   `json:"readers"`
+	Batches int64 `json:"batches"`
+	Records int64 `json:"records"`
+	Bytes   int64 `json:"bytes"` // of batches as stored
+	// ReadBack says that the reading came after the window.
+	ReadBack bool `json:"read_back"`
+}
+
+// Figure returns the scenario's headline figure and its unit: "B/s",
+// "records/s" or "requests/s", where more is better, or "s", where less is.
+func (r Result) Figure() (value float64, unit string) {
+	switch r.Scenario.Headline {
+	case ProducedRecords:
+		return r.Produced.RecordsPerSecond, "records/s"
+	case ProducedRequests:
+		return r.Produced.RequestsPerSecond, "requests/s"
+	case DeliveredBytes, DrainedBytes:
+		return r.Consumed.BytesPerSecond / float64(r.Scenario.Consumers), "B/s"
+	case EndToEndLatency:
+		return r.EndToEnd.Percentile(99).Seconds(), "s"
+	default:
+		return r.Produced.BytesPerSecond, "B/s"
+	}
+}
