@@ -26,11 +26,15 @@ type Host struct {
 	decoder        record.Decoder
 	rules          record.Rules
 	windows        reactor.Spares[window]
+	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
+	producers     reactor.List[producer]
+	producerLimit int
 }
 
 // NewHost returns a host that forgets a producer which has been silent for producerExpiry.
 func NewHost(s *shard.Shard, store *storage.Store, producerExpiry time.Duration) *Host {
-	return &Host{shard: s, store: store, producerExpiry: producerExpiry}
+	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
+	return &Host{shard: s, store: store, producerExpiry: producerExpiry, producerLimit: limit}
 }
 
 // Config is what a partition needs to know of its topic.
@@ -79,6 +83,9 @@ func (p *Partition) Abandon() {
 		}
 	}
 	p.wakeWatches()
+	for from := p.producers.bySilence.Front(); from != nil; from = p.producers.bySilence.Front() {
+		from.forget()
+	}
 }
 
 // errorCode is Kafka's word for an error of the log.

@@ -16,6 +16,8 @@ const (
 	windowSize = 5
 	// maxProducers bounds one partition's producers. Beyond it, the one that has been silent longest is forgotten.
 	maxProducers = 100_000
+	// producerBytes is roughly the heap that one takes.
+	producerBytes = 256
 )
 
 type sentBatch struct {
@@ -56,8 +58,15 @@ type producer struct {
 	reserved      *window
 	reservedIndex uint64
 	// seenAt is by the broker's clock, so that old record times cannot shorten deduplication.
-	seenAt int64
-	link   reactor.Link[producer]
+	seenAt         int64
+	table          *producers
+	link, hostLink reactor.Link[producer]
+}
+
+func (p *producer) forget() {
+	p.table.bySilence.Remove(&p.link)
+	p.table.host.producers.Remove(&p.hostLink)
+	delete(p.table.byID, p.id)
 }
 
 func (p *producer) latest() *window {
@@ -116,10 +125,17 @@ func (t *producers) forgetSilent() {
 	expired := t.host.shard.WallMillis() - t.host.producerExpiry.Milliseconds()
 	for p := t.bySilence.Front(); p != nil && p.reserved == nil; p = t.bySilence.Front() {
 		if p.seenAt > expired && t.bySilence.Len() <= maxProducers {
-			return
+			break
 		}
-		t.bySilence.Remove(&p.link)
-		delete(t.byID, p.id)
+		p.forget()
+	}
+	all := &t.host.producers
+	for excess := all.Len() - t.host.producerLimit; excess > 0; excess-- {
+		if p := all.Front(); p.reserved == nil {
+			p.forget()
+		} else {
+			all.PushBack(&p.hostLink, p)
+		}
 	}
 }
 
@@ -129,11 +145,12 @@ func (t *producers) touch(p *producer, id, now int64) *producer {
 		if t.byID == nil {
 			t.byID = map[int64]*producer{}
 		}
-		p = &producer{id: id}
+		p = &producer{id: id, table: t}
 		t.byID[id] = p
 	}
 	p.seenAt = now
 	t.bySilence.PushBack(&p.link, p)
+	t.host.producers.PushBack(&p.hostLink, p)
 	return p
 }
 

@@ -112,6 +112,21 @@ func TestFullTableForgetsTheLongestSilent(t *testing.T) {
 	check.Equal(t, "producers", len(p.producers.byID), maxProducers)
 }
 
+func TestShardBoundsTheProducersOfAllItsPartitions(t *testing.T) {
+	quiet := newTable(t)
+	quiet.host.producerLimit = 3
+	busy := &table{machine: &machine{host: quiet.host, producers: producers{host: quiet.host}}}
+	quiet.reserve(sent(1, 0, 0))
+	quiet.store(sent(2, 0, 0))
+	for id := range int64(10) {
+		busy.store(sent(id, 0, 0))
+	}
+	check.Equal(t, "the one in flight", quiet.verdict(sent(1, 0, 0)), 1)
+	check.Equal(t, "the silent one", quiet.verdict(sent(2, 0, 0)), 0)
+	check.Equal(t, "the latest", busy.verdict(sent(9, 0, 0)), 10)
+	check.Equal(t, "producers", len(quiet.producers.byID)+len(busy.producers.byID), 3)
+}
+
 func TestRefusedFirstBatchIsNotOvertaken(t *testing.T) {
 	p := newTable(t)
 	p.producers.expect(nil, sent(1, 0, 7))
