@@ -26,7 +26,7 @@ func (a *api) advertised() kmsg.ApiVersionsResponseApiKey {
 func (s *Server) apiVersions(_ *controlOp, q *kmsg.ApiVersionsRequest) kmsg.Response {
 	response := kmsg.NewPtrApiVersionsResponse()
 	switch {
-	case q.Version >= 3 && !(softwareName.MatchString(q.ClientSoftwareName) && softwareName.MatchString(q.ClientSoftwareVersion)),
+	case q.Version >= 3 && (!softwareName.MatchString(q.ClientSoftwareName) || !softwareName.MatchString(q.ClientSoftwareVersion)),
 		q.Version >= 5 && (q.ClusterID == nil) != (q.NodeID == -1):
 		response.ErrorCode = kerr.InvalidRequest.Code
 	case q.Version >= 5 && q.ClusterID != nil && (*q.ClusterID != s.node.Image().ClusterID() || q.NodeID != s.node.Settings.NodeID):
@@ -39,8 +39,8 @@ func (s *Server) apiVersions(_ *controlOp, q *kmsg.ApiVersionsRequest) kmsg.Resp
 	return response
 }
 
-// refuseApiVersions answers a version from the future in the layout of version 0, which every client can read.
-func (s *Server) refuseApiVersions(c *conn.Conn, header *wire.Header, self *api) {
+// refuseAPIVersions answers a version from the future in the layout of version 0, which every client can read.
+func (s *Server) refuseAPIVersions(c *conn.Conn, header *wire.Header, self *api) {
 	header.Version = 0
 	s.beginControl(c, header).respond(&kmsg.ApiVersionsResponse{
 		ErrorCode: kerr.UnsupportedVersion.Code, ApiKeys: []kmsg.ApiVersionsResponseApiKey{self.advertised()},

@@ -119,7 +119,7 @@ func (s *Server) Serve(c *conn.Conn, frame []byte) error {
 	case found.minVersion <= header.Version && header.Version <= found.maxVersion:
 		err = found.serve(s, c, header, body)
 	case found.key == kmsg.ApiVersions:
-		s.refuseApiVersions(c, header, found)
+		s.refuseAPIVersions(c, header, found)
 	default:
 		err = wire.ErrUnsupportedVersion
 	}
