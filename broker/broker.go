@@ -80,7 +80,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.onStop(func() { _ = unix.Close(bound.kafkaFD) })
-	adminServer := admin.Start(bound.admin, b.ready.Load)
+	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load})
 	b.onStop(func() { _ = adminServer.Close() })
 
 	backend, err := chooseBackend(r, lock, shard.NewLogger(r.log))

@@ -4,13 +4,17 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"time"
 
 	"golang.org/x/net/netutil"
+
+	"pandad/net/admin/status"
 )
 
 const (
@@ -30,18 +34,23 @@ type Server struct {
 	serveErr error // valid once stopped is closed
 }
 
-// Start serves on listener, which it owns from here on. GET /ready answers 200
-// while ready returns true and 503 otherwise; any goroutine may call ready.
-func Start(listener net.Listener, ready func() bool) *Server {
+// Source is the broker as the server sees it. Any goroutine may call its functions.
+type Source struct {
+	// Ready decides between 200 and 503 for GET /ready.
+	Ready func() bool
+	// Status copies the shards' counters. Without it, or when it fails, whatever needs them answers 503.
+	Status func() (status.Broker, error)
+}
+
+// Start serves /ready, /status, /metrics and /debug/pprof/ on listener, which it owns from here on.
+func Start(listener net.Listener, source Source) *Server {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if !ready() {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
+	mux.HandleFunc("GET /ready", source.serveReady)
+	mux.HandleFunc("GET /status", source.serveStatus)
+	mux.HandleFunc("GET /metrics", source.serveMetrics)
+	mux.HandleFunc("GET /debug/pprof/profile", source.serveCPUProfile)
+	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	s := &Server{
 		http: &http.Server{
 			Handler:        mux,
@@ -57,6 +66,34 @@ func Start(listener net.Listener, ready func() bool) *Server {
 		s.serveErr = s.http.Serve(netutil.LimitListener(listener, maxConnections))
 	}()
 	return s
+}
+
+func (s Source) serveReady(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if !s.Ready() {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+func (s Source) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	if broker, ok := s.statusOr503(w); ok {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(broker) // it fails only when the client has gone
+	}
+}
+
+func (s Source) statusOr503(w http.ResponseWriter) (broker status.Broker, ok bool) {
+	w.Header().Set("Cache-Control", "no-store")
+	err := errors.New("the broker reports no status")
+	if s.Status != nil {
+		broker, err = s.Status()
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	}
+	return broker, err == nil
 }
 
 // Close frees the port, gives running requests a moment and cuts off the rest.

@@ -22,7 +22,7 @@ func listen(t *testing.T) net.Listener {
 func TestAnswers(t *testing.T) {
 	var ready atomic.Bool
 	listener := listen(t)
-	defer Start(listener, ready.Load).Close()
+	defer Start(listener, Source{Ready: ready.Load}).Close()
 	for _, c := range []struct {
 		ready        bool
 		method, path string
@@ -32,6 +32,10 @@ func TestAnswers(t *testing.T) {
 		{false, http.MethodGet, "/ready", 0, http.StatusServiceUnavailable},
 		{true, http.MethodGet, "/ready", 0, http.StatusOK},
 		{true, http.MethodPost, "/ready", 0, http.StatusMethodNotAllowed},
+		{true, http.MethodGet, "/status", 0, http.StatusServiceUnavailable},
+		{true, http.MethodGet, "/metrics", 0, http.StatusServiceUnavailable},
+		{true, http.MethodGet, "/debug/pprof/heap", 0, http.StatusOK},
+		{true, http.MethodGet, "/debug/pprof/cmdline", 0, http.StatusNotFound},
 		{true, http.MethodGet, "/other", 0, http.StatusNotFound},
 		{true, http.MethodGet, "/ready", 2 * maxHeaderBytes, http.StatusRequestHeaderFieldsTooLarge},
 	} {
@@ -55,11 +59,11 @@ func TestAnswers(t *testing.T) {
 func TestCloseCutsOffAStuckRequest(t *testing.T) {
 	entered := make(chan struct{})
 	listener := listen(t)
-	server := Start(listener, func() bool {
+	server := Start(listener, Source{Ready: func() bool {
 		close(entered)
 		<-t.Context().Done()
 		return true
-	})
+	}})
 	conn, err := net.Dial("tcp", listener.Addr().String())
 	if err != nil {
 		t.Fatal(err)
@@ -82,7 +86,7 @@ func TestCloseCutsOffAStuckRequest(t *testing.T) {
 
 func TestCloseReportsAFailedListener(t *testing.T) {
 	listener := listen(t)
-	server := Start(listener, func() bool { return true })
+	server := Start(listener, Source{})
 	listener.Close()
 	<-server.stopped
 	if err := server.Close(); !errors.Is(err, net.ErrClosed) {
