@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/docker/go-units"
 
@@ -35,10 +36,15 @@ type Config struct {
 	Shards         int               // default: one per CPU; more than that share the CPUs
 	Memory         int64             // bytes for all shards; default half of what the process may use, up to 2 GiB a shard
 	IO             string            // "auto" (default), "uring" or "epoll"
+	Poll           bool              // shards never sleep, and touch all their memory at the start
+	StallThreshold time.Duration     // a longer loop turn is logged with its stack; default 20 ms
 	Insecure       bool              // allows unauthenticated listeners off loopback
 	Properties     map[string]string // by Kafka's broker property names
 	Log            io.Writer         // default os.Stderr
 }
+
+// DefaultStallThreshold is the length of a loop turn that counts as a stall.
+const DefaultStallThreshold = 20 * time.Millisecond
 
 const (
 	maxShards             = 256
@@ -52,6 +58,8 @@ type resolved struct {
 	cpus           []int  // one per shard
 	memory         int64  // for all shards
 	io             string // "auto", "uring" or "epoll"
+	poll           bool
+	stallThreshold time.Duration
 	settings       settings.Broker
 	bindIP         netip.Addr
 	kafkaPort      int
@@ -85,6 +93,9 @@ func (c Config) resolveOn(m machine) (resolved, error) {
 	}
 	if !slices.Contains([]string{"auto", "uring", "epoll"}, r.io) {
 		return r, fmt.Errorf("--io %q is not a back end; use auto, uring or epoll", c.IO)
+	}
+	if r.poll, r.stallThreshold = c.Poll, cmp.Or(c.StallThreshold, DefaultStallThreshold); r.stallThreshold < time.Millisecond {
+		return r, fmt.Errorf("--stall-threshold %v is too short; use 1ms or more", c.StallThreshold)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Properties)) {
 		if err := r.settings.Set(name, c.Properties[name]); err != nil {
@@ -151,6 +162,9 @@ func (r *resolved) setShards(c Config, m machine) error {
 	r.memory = cmp.Or(c.Memory, min(memory, int64(shards)*maxDefaultShardMemory))
 	for shard := range shards {
 		r.cpus = append(r.cpus, cpus[shard%len(cpus)])
+	}
+	if c.Poll && len(slices.Compact(slices.Sorted(slices.Values(r.cpus)))) < shards {
+		return errors.New("--poll needs a CPU of its own for each shard; use fewer --shards or more --cpus")
 	}
 	return nil
 }

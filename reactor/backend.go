@@ -9,7 +9,7 @@ import (
 const Forever = time.Duration(math.MaxInt64)
 
 // Backend is the world as one reactor sees it: IO, clocks and memory.
-// Every method but Wake is called on the reactor's thread, and only Poll may block.
+// Every method but Wake and Now is called on the reactor's thread, and only Poll may block.
 type Backend interface {
 	Memory
 
@@ -30,7 +30,7 @@ type Backend interface {
 	// CloseSocket frees a socket on which nothing is pending.
 	CloseSocket(fd FD)
 
-	// Now reads a monotonic clock that all reactors of the process share.
+	// Now reads a monotonic clock that all reactors of the process share. Any thread may call it.
 	Now() time.Duration
 	// WallTime reads the calendar clock.
 	WallTime() time.Time
@@ -44,6 +44,8 @@ type Backend interface {
 type Memory interface {
 	// Map returns size zero bytes, a whole number of blocks. They cost nothing until they are written.
 	Map(size int) []byte
+	// Prefault gives pages to the next size bytes that Map returns.
+	Prefault(size int)
 	// Discard gives the pages of a result of Map back to the system. The bytes stay usable.
 	Discard(mapped []byte)
 }

@@ -82,6 +82,8 @@ type Pool struct {
 	resident int
 	classes  [2 * bits.UintSize]sizeClass
 	trim     Timer
+	// keeps says that free buffers keep their pages for good.
+	keeps bool
 }
 
 type sizeClass struct {
@@ -94,6 +96,12 @@ func (r *Reactor) NewPool(budget int) *Pool {
 	p := &Pool{reactor: r, budget: budget}
 	p.trim.Task = TaskFunc(p.trimIdle)
 	return p
+}
+
+// Prefault touches the whole budget now and keeps it, so that no request ever waits for a page fault.
+func (p *Pool) Prefault() {
+	p.keeps = true
+	p.reactor.backend.Prefault(AlignDown(p.budget))
 }
 
 // NewAccount returns an account with the given limit in bytes.
@@ -141,7 +149,7 @@ func (p *Pool) put(b *Buffer) {
 	index, _ := classOf(len(b.bytes))
 	b.freedAt = p.reactor.now
 	p.classes[index].warm.PushBack(&b.link, b)
-	if !p.trim.Armed() {
+	if !p.trim.Armed() && !p.keeps {
 		p.reactor.Arm(&p.trim, trimInterval)
 	}
 }

@@ -108,3 +108,5 @@ func panicOf(f func()) (cause any) {
 	f()
 	return nil
 }
+
+func (*fakeBackend) Prefault(int) {}

@@ -32,6 +32,7 @@ func (g *Group) Go(body func(*Flow)) *Flow {
 	f.resume, f.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer f.finish()
 		f.yield = yield
+		g.labelGoroutine()
 		body(f)
 	})
 	g.reactor.flows.PushBack(&f.link, f)

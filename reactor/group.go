@@ -1,6 +1,9 @@
 package reactor
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // Slice is how long background work may run before the loop looks for requests again.
 const Slice = 50 * time.Microsecond
@@ -12,7 +15,9 @@ type Group struct {
 	reactor *Reactor
 	weight  time.Duration
 	used    time.Duration // CPU time divided by weight
+	time    time.Duration
 	tasks   Queue[Task]
+	labels  context.Context
 }
 
 // NewGroup adds a group whose weight is between 1 and 100.
@@ -51,10 +56,13 @@ func (s *scheduler) runSlice(r *Reactor) bool {
 		group := s.leastServed()
 		s.runnable--
 		s.floor, s.started = group.used, now
+		r.activity.group.Store(group)
 		group.tasks.Pop().Run()
 		now = r.backend.Now()
+		group.time += now - s.started
 		group.used += (now - s.started) * 100 / group.weight
 	}
+	r.activity.group.Store(nil)
 	return true
 }
 

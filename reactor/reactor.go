@@ -43,6 +43,13 @@ type Reactor struct {
 	timers    timerHeap
 	groups    scheduler
 	flows     List[Flow]
+	restless  bool
+	stats     Stats
+	// accounted is the time up to which stats is complete, and unpolled the submissions since the last Poll.
+	accounted time.Duration
+	unpolled  bool
+	label     string
+	activity  activity
 
 	_       [64]byte // other threads use these, so they get a cache line of their own
 	asleep  atomic.Bool
@@ -52,7 +59,8 @@ type Reactor struct {
 
 // New returns a reactor over backend whose randomness follows from seed.
 func New(backend Backend, seed [32]byte) *Reactor {
-	return &Reactor{backend: backend, random: rand.New(rand.NewChaCha8(seed)), now: backend.Now()}
+	now := backend.Now()
+	return &Reactor{backend: backend, random: rand.New(rand.NewChaCha8(seed)), now: now, accounted: now}
 }
 
 // Attach makes the loop poll source in every turn.
@@ -78,6 +86,8 @@ func (r *Reactor) WallMillis() int64 {
 // Submit starts op. Its Handler is called in a later turn.
 func (r *Reactor) Submit(op *Op) {
 	op.N, op.Names, op.Err = 0, nil, nil
+	r.stats.Submissions++
+	r.unpolled = true
 	r.backend.Submit(op)
 }
 
@@ -93,12 +103,7 @@ func (r *Reactor) AtTurnEnd(task Task) { r.lastTasks.Push(task) }
 // Background groups get their slice next. The turn's last tasks then see everything that was appended or
 // answered, and the next Poll submits all of it in one system call.
 func (r *Reactor) Turn(wait time.Duration) bool {
-	r.completed = r.backend.Poll(wait, r.completed[:0])
-	if r.asleep.Load() {
-		r.asleep.Store(false)
-	}
-	r.now, r.wall = r.backend.Now(), 0
-
+	submitted := r.poll(wait)
 	worked := len(r.completed) > 0
 	for _, op := range r.completed {
 		op.Handler.OnComplete(op)
@@ -116,7 +121,29 @@ func (r *Reactor) Turn(wait time.Duration) bool {
 	if r.source != nil {
 		r.source.Flush()
 	}
+	r.account(worked || submitted)
 	return worked
+}
+
+// poll starts the turn, and reports whether it gave the back end any operations.
+func (r *Reactor) poll(wait time.Duration) (submitted bool) {
+	if submitted, r.unpolled = r.unpolled, false; submitted {
+		r.stats.Enters++
+	}
+	if wait > 0 {
+		r.activity.since.Store(0)
+	}
+	r.completed = r.backend.Poll(wait, r.completed[:0])
+	if r.asleep.Load() {
+		r.asleep.Store(false)
+	}
+	r.now, r.wall = r.backend.Now(), 0
+	if wait > 0 {
+		r.stats.Sleep += r.now - r.accounted
+		r.accounted = r.now
+	}
+	r.activity.since.Store(int64(r.now))
+	return submitted
 }
 
 func runAll(tasks *Queue[Task]) bool {

@@ -1,6 +1,9 @@
 package reactor
 
-import "time"
+import (
+	"runtime/pprof"
+	"time"
+)
 
 const (
 	// pollWindow is how long an idle loop looks for work before it sleeps. It covers a fast disk's flush.
@@ -11,19 +14,36 @@ const (
 	maxPollPause   = 10 * time.Second
 )
 
+// NeverSleep makes Run poll for good, which spends the core on latency. Call it before Run.
+func (r *Reactor) NeverSleep() { r.restless = true }
+
 // Run turns the loop until Stop. With poll, an idle loop keeps looking for work briefly before it sleeps.
 func (r *Reactor) Run(poll bool) {
+	pprof.SetGoroutineLabels(r.labels(requestsGroup))
 	var idle idler
 	for wait := time.Duration(0); !r.Stopped(); {
 		switch worked := r.Turn(wait); {
 		case worked:
-			idle.since, wait = r.backend.Now(), 0
+			idle.since, wait = r.accounted, 0
+		case r.restless:
+			r.yield()
 		case poll && idle.keepPolling(r):
 			wait = 0
 		default:
 			wait = r.PrepareToSleep()
 		}
 	}
+	r.activity.since.Store(0)
+}
+
+// yield lets the kernel worker that finishes a flush have the core, and returns for how long it was away.
+func (r *Reactor) yield() time.Duration {
+	r.activity.since.Store(0)
+	r.backend.Yield()
+	before := r.accounted
+	r.accounted = r.backend.Now()
+	r.stats.Poll += r.accounted - before
+	return r.accounted - before
 }
 
 // idler decides between polling and sleeping. Polling saves a wake-up, but beside a busy thread each yield
@@ -38,10 +58,8 @@ func (i *idler) keepPolling(r *Reactor) bool {
 	if r.now-i.since > pollWindow || r.now < i.pausedUntil {
 		return false
 	}
-	// The kernel worker that finishes a flush may be waiting for this core.
-	r.backend.Yield()
-	now := r.backend.Now()
-	if now-r.now > contendedYield {
+	if r.yield() > contendedYield {
+		now := r.accounted
 		if now-i.pausedUntil > i.pause {
 			i.pause = 0
 		}

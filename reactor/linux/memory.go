@@ -17,6 +17,7 @@ const (
 // memory carves mappings from reservations. It never reuses one: reactor.Pool does that, and bounds the total.
 type memory struct {
 	small, huge  []byte // the rest of the newest reservation of each sort
+	prefaulted   []byte // the rest of what Prefault made, which serves both sorts
 	reservations [][]byte
 }
 
@@ -30,12 +31,21 @@ func (m *memory) Map(size int) []byte {
 	if size >= hugeThreshold {
 		rest, advice = &m.huge, unix.MADV_HUGEPAGE
 	}
+	if len(m.prefaulted) >= span {
+		rest = &m.prefaulted
+	}
 	if len(*rest) < span {
 		*rest = m.reserve(max(span, reservationSize), advice)
 	}
 	mapped := (*rest)[:size:size]
 	*rest = (*rest)[span:]
 	return mapped
+}
+
+// Prefault gives pages to the next size bytes that Map returns.
+func (m *memory) Prefault(size int) {
+	m.prefaulted = m.reserve(size, unix.MADV_HUGEPAGE)
+	_ = unix.Madvise(m.prefaulted, unix.MADV_POPULATE_WRITE) // before Linux 5.14, pages come with their first use
 }
 
 func (m *memory) reserve(size, advice int) []byte {

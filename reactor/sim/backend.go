@@ -176,3 +176,6 @@ func (b *backend) Close() {
 		}
 	}
 }
+
+// Prefault has nothing to do: simulated memory takes no time to touch.
+func (*backend) Prefault(int) {}

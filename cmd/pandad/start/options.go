@@ -43,6 +43,8 @@ func newOptions(flags *pflag.FlagSet) *options {
 		return err
 	})
 	flags.StringVar(&c.IO, "io", "auto", "`BACKEND`: auto, uring or epoll")
+	flags.BoolVar(&c.Poll, "poll", false, "never sleep and touch all memory at the start: spends each shard's core on latency")
+	flags.DurationVar(&c.StallThreshold, "stall-threshold", 0, "log a shard's stack when one loop turn takes longer than `TIME` (default "+broker.DefaultStallThreshold.String()+")")
 	flags.Var(keyvalue.Flag(c.Properties), "set", "set a broker property by its Kafka name; repeatable")
 	flags.StringVar(&o.file, "config", "", "read settings from the YAML `FILE`")
 	return o
