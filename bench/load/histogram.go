@@ -7,7 +7,10 @@ import (
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 )
 
-const longestLatency = time.Hour
+const (
+	longestLatency = time.Hour
+	fullDigits     = 3
+)
 
 // Histogram counts durations to three significant digits. The zero value is
 // empty. Its JSON has some percentiles for readers, and the HDR encoding.
@@ -15,14 +18,14 @@ type Histogram struct {
 	counts *hdr.Histogram // of nanoseconds
 }
 
-func newHistogram() Histogram {
-	return Histogram{hdr.New(1, int64(longestLatency), 3)}
+func newHistogram(digits int) Histogram {
+	return Histogram{hdr.New(1, int64(longestLatency), digits)}
 }
 
 // Record counts a duration n times.
 func (h *Histogram) Record(d time.Duration, n int64) {
 	if h.counts == nil {
-		*h = newHistogram()
+		*h = newHistogram(fullDigits)
 	}
 	_ = h.counts.RecordValues(int64(min(max(d, 0), longestLatency)), n) // fails only out of range
 }
@@ -33,7 +36,7 @@ func (h *Histogram) Merge(other Histogram) {
 		return
 	}
 	if h.counts == nil {
-		*h = newHistogram()
+		*h = newHistogram(fullDigits)
 	}
 	h.counts.Merge(other.counts)
 }

@@ -53,6 +53,26 @@ type Counts struct {
 	WireBytes int64 `json:"wire_bytes"`
 }
 
+func (c *Counts) addRecords(n int64, recordBytes int) {
+	c.Records += n
+	c.Bytes += n * int64(recordBytes)
+}
+
+func (c *Counts) addFrame(bytes int) {
+	c.Requests++
+	c.WireBytes += int64(bytes)
+}
+
+func (c Counts) since(earlier Counts) Counts {
+	return Counts{c.Records - earlier.Records, c.Requests - earlier.Requests, c.Bytes - earlier.Bytes, c.WireBytes - earlier.WireBytes}
+}
+
+// Over returns the rates of traffic that took so long.
+func (c Counts) Over(d time.Duration) Traffic {
+	rate := func(n int64) float64 { return float64(n) / max(d, 1).Seconds() }
+	return Traffic{c, rate(c.Records), rate(c.Requests), rate(c.Bytes), rate(c.WireBytes)}
+}
+
 // Traffic is an amount of traffic and its rates.
 type Traffic struct {
 	Counts
@@ -65,7 +85,8 @@ type Traffic struct {
 // Generator says how far the load's own side can be trusted.
 type Generator struct {
 	// CPU is the share of one core that it worked for within the window.
-	// Spinning until a send is due does not count.
+	// Spinning until a send is due does not count. For an ordinary client it is
+	// the whole process's, and may exceed 1.
 	CPU float64 `json:"cpu"`
 	// Bottleneck says that the figures describe the generator, not the broker.
 	Bottleneck bool `json:"bottleneck"`

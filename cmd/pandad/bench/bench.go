@@ -1,0 +1,152 @@
+// Package bench owns "pandad bench": a measured, verified load on any
+// Kafka-protocol broker.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"pandad/bench/load"
+	"pandad/bench/scenarios"
+	"pandad/cmd/pandad/keyvalue"
+)
+
+// command holds the flags.
+type command struct {
+	brokers, scenario, print  string
+	duration, warmup, timeout time.Duration
+	rate                      float64
+	replicas                  int16
+	settings                  keyvalue.Flag
+	json, list                bool
+}
+
+// Command returns "pandad bench".
+func Command() *cobra.Command {
+	c := &command{settings: keyvalue.Flag{}}
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure the throughput and latency of any Kafka-protocol broker",
+		Long: `Measure the throughput and latency of any Kafka-protocol broker.
+A run creates a topic, writes at most 20 GB to it, checks all that it wrote for loss, duplicates, order and
+corruption, and deletes the topic.`,
+		Example: `  pandad bench --list
+  pandad bench --brokers 127.0.0.1:9092 --scenario bulk
+  pandad bench --scenario latency --rate 1000 --duration 10s --json
+  pandad bench --print keyed > mine.yaml && pandad bench --scenario mine.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case c.list:
+				return list(cmd.OutOrStdout())
+			case cmd.Flags().Changed("print"):
+				return printScenario(cmd.OutOrStdout(), c.print)
+			default:
+				return c.run(cmd)
+			}
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&c.brokers, "brokers", "b", cmp.Or(os.Getenv("PANDAD_BROKERS"), "127.0.0.1:9092"),
+		"comma-separated `HOST:PORT` list; PANDAD_BROKERS sets the default")
+	flags.StringVarP(&c.scenario, "scenario", "s", "default-batches", "a built-in scenario or a YAML file: `NAME|FILE`")
+	flags.DurationVarP(&c.duration, "duration", "d", 0, "measure for this long instead of the scenario's time")
+	flags.DurationVar(&c.warmup, "warmup", 0, "warm up for this long instead of the scenario's time")
+	flags.Float64VarP(&c.rate, "rate", "r", 0, "send `N` records a second instead of the scenario's rate; 0 is as fast as possible")
+	flags.Int16Var(&c.replicas, "replicas", 0, "`N` replicas of each partition; 0 takes the broker's default")
+	flags.Var(c.settings, "set", "set a topic setting by its Kafka name; repeatable")
+	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "give up on a broker that is silent for this long")
+	flags.BoolVar(&c.json, "json", false, "print the whole result as JSON")
+	flags.BoolVar(&c.list, "list", false, "list the built-in scenarios")
+	flags.StringVar(&c.print, "print", "", "print the file of the built-in scenario `NAME`")
+	cmd.MarkFlagsMutuallyExclusive("list", "print", "scenario")
+	return cmd
+}
+
+func list(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "SCENARIO\tHEADLINE\tLOAD")
+	for _, s := range load.Builtin() {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", s.Name, s.Headline, s.Description)
+	}
+	return table.Flush()
+}
+
+func printScenario(out io.Writer, name string) error {
+	text, err := scenarios.Files.ReadFile(name + ".yaml")
+	if err != nil {
+		return fmt.Errorf("no built-in scenario is called %q; see 'pandad bench --list'", name)
+	}
+	_, err = out.Write(text)
+	return err
+}
+
+func findScenario(name string) (load.Scenario, error) {
+	for _, s := range load.Builtin() {
+		if s.Name == name {
+			return s, nil
+		}
+	}
+	s, err := load.ReadScenario(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%q is neither a built-in scenario nor a file; see 'pandad bench --list'", name)
+	}
+	return s, err
+}
+
+func (c *command) run(cmd *cobra.Command) error {
+	scenario, err := findScenario(c.scenario)
+	if err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("duration") {
+		scenario.Duration = c.duration
+	}
+	if cmd.Flags().Changed("warmup") {
+		scenario.Warmup = c.warmup
+	}
+	if cmd.Flags().Changed("rate") {
+		scenario.Rate = c.rate
+	}
+	if c.timeout < time.Second {
+		return fmt.Errorf("--timeout %s is too short; use 1s or more", c.timeout)
+	}
+
+	// The first signal ends the run and deletes its topic; a second ends the process.
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	show, erase := progressLine(os.Stderr)
+	result, err := load.Run(ctx, scenario, load.Options{
+		Brokers:           strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r <= ' ' }),
+		TopicSettings:     c.settings,
+		ReplicationFactor: c.replicas,
+		Timeout:           c.timeout,
+		Progress:          show,
+	})
+	erase()
+	if err != nil {
+		return err
+	}
+	if c.json {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(result)
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), summary(result))
+	return err
+}

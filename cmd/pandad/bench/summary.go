@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"pandad/bench/load"
+)
+
+// progressLine returns what redraws and what removes a line on a terminal.
+// Anywhere else there is no line.
+func progressLine(terminal *os.File) (show func(load.Progress), erase func()) {
+	const startOver = "\r\x1b[K"
+	if _, err := unix.IoctlGetTermios(int(terminal.Fd()), unix.TCGETS); err != nil {
+		return nil, func() {}
+	}
+	show = func(p load.Progress) {
+		fmt.Fprintf(terminal, "%s%s %.1f s: %s/s in, %s/s out", startOver, p.Phase, p.Elapsed.Seconds(),
+			size(p.Produced.Over(p.Elapsed).BytesPerSecond), size(p.Consumed.Over(p.Elapsed).BytesPerSecond))
+	}
+	return show, func() { fmt.Fprint(terminal, startOver) }
+}
+
+func summary(r load.Result) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s\n", r.Scenario.Name, headline(r))
+	fmt.Fprintf(&text, "Measured for %.2f s", r.Window.Seconds())
+	if r.Capped {
+		fmt.Fprintf(&text, ", until the run had written its limit of %s", size(float64(r.Scenario.MaxBytes)))
+	}
+	text.WriteString(".\n\n")
+
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "PER SECOND\tRECORDS\tREQUESTS\tBYTES\tON THE WIRE")
+	traffic := func(name string, t load.Traffic) {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", name, count(t.RecordsPerSecond), count(t.RequestsPerSecond), size(t.BytesPerSecond), size(t.WireBytesPerSecond))
+	}
+	traffic("produced", r.Produced)
+	if r.Scenario.Consumers > 0 {
+		traffic("consumed", r.Consumed)
+	}
+	fmt.Fprintln(table, "\nLATENCY\tP50\tP99\tP99.9\tP99.99\tMAX")
+	latencies := func(name string, h load.Histogram) {
+		if h.Count() == 0 {
+			return
+		}
+		fmt.Fprint(table, name)
+		for _, percentile := range []float64{50, 99, 99.9, 99.99, 100} {
+			fmt.Fprint(table, "\t", latency(h.Percentile(percentile)))
+		}
+		fmt.Fprintln(table)
+	}
+	latencies("to acknowledgement", r.AckLatency)
+	latencies("to consumer", r.EndToEnd)
+	latencies("of which sent late", r.Generator.Lateness)
+	_ = table.Flush() // a strings.Builder takes everything
+
+	text.WriteString("\n")
+	if r.Scenario.Rate == 0 {
+		text.WriteString("These latencies are those of a full queue; --rate sends on a schedule instead.\n")
+	}
+	if held := r.Generator.HeldBack; held > 0 {
+		fmt.Fprintf(&text, "Requests that waited for the broker to answer earlier ones: %s. The latencies include that wait.\n", humanize.Comma(held))
+	}
+	fmt.Fprintf(&text, "Read %s records (%s): none lost, duplicated, out of order or corrupt.\n", humanize.Comma(r.Verified.Records), size(float64(r.Verified.Bytes)))
+	fmt.Fprintf(&text, "The load used %.0f%% of a core.\n", 100*r.Generator.CPU)
+	if r.Generator.Bottleneck {
+		text.WriteString("The load generator was the bottleneck: the broker may be faster than these figures.\n")
+	}
+	return text.String()
+}
+
+func headline(r load.Result) string {
+	value, unit := r.Figure()
+	switch r.Scenario.Headline {
+	case load.EndToEndLatency:
+		return latency(r.EndToEnd.Percentile(99)) + " from produce to consume at p99"
+	case load.DeliveredBytes:
+		return size(value) + "/s delivered to each consumer"
+	case load.DrainedBytes:
+		return size(value) + "/s of backlog drained"
+	case load.ProducedBytes:
+		return size(value) + "/s produced"
+	default:
+		return count(value) + " " + unit + " produced"
+	}
+}
+
+func count(n float64) string { return humanize.Comma(int64(math.Round(n))) }
+
+func size(bytes float64) string { return humanize.SIWithDigits(math.Round(bytes), 2, "B") }
+
+func latency(d time.Duration) string {
+	if d < time.Millisecond {
+		return fmt.Sprintf("%.0f µs", d.Seconds()*1e6)
+	}
+	return fmt.Sprintf("%.2f ms", d.Seconds()*1e3)
+}
