@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"pandad/bench/compare/machine"
+)
+
+// broker is a pandad or a Kafka. One that the user runs has only its addresses.
+type broker struct {
+	addresses []string
+	isKafka   bool
+	settings  kafkaSettings
+	// warmed says that its JVM has been through a first scenario.
+	warmed  bool
+	dir     string
+	command []string
+	cgroup  *machine.Cgroup
+	process *process
+}
+
+// launch returns once the broker answers a Metadata request.
+func (b *broker) launch(ctx context.Context) (err error) {
+	if b.process, err = startProcess(b.cgroup.Wrap(b.command), filepath.Join(b.dir, "log"), syscall.SIGKILL); err != nil {
+		return err
+	}
+	return b.process.await(ctx, func() bool {
+		conn, err := net.Dial("tcp", b.addresses[0])
+		if err != nil {
+			return false
+		}
+		conn.Close()
+		return b.withClient(func(client *kgo.Client) error { return client.Ping(ctx) }) == nil
+	})
+}
+
+func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(b.addresses...))...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(client)
+}
+
+// remove ends the broker and deletes all that it had.
+func (b *broker) remove() error {
+	if b.process != nil {
+		b.process.stop(syscall.SIGKILL)
+	}
+	return errors.Join(b.cgroup.Remove(), os.RemoveAll(b.dir))
+}
+
+// signal suspends or resumes a broker, so that its timers, compilers and
+// polling stay off the CPU during the others' turns.
+func (b *broker) signal(signal syscall.Signal) {
+	if b.process != nil {
+		b.process.signal(signal)
+	}
+}
+
+// chill empties the broker's caches. pandad's are in its own memory, so it restarts.
+func (b *broker) chill(ctx context.Context) error {
+	if !b.isKafka {
+		b.process.stop(syscall.SIGTERM)
+		if err := b.launch(ctx); err != nil {
+			return err
+		}
+	}
+	return machine.DropCache(b.dir)
+}
+
+// flushAllTopics turns on flush.messages=1. It is only for a Kafka that was started here.
+func (b *broker) flushAllTopics(ctx context.Context) error {
+	return b.withClient(func(client *kgo.Client) error {
+		admin := kadm.NewClient(client)
+		topics, err := admin.ListTopics(ctx)
+		if err != nil {
+			return err
+		}
+		replies, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: flushSetting, Value: new("1")}}, topics.Names()...)
+		for _, reply := range replies {
+			err = errors.Join(err, reply.Err)
+		}
+		return err
+	})
+}
+
+// settle waits until the broker has deleted the last run's files, and writeback has ended.
+func (b *broker) settle(ctx context.Context) error {
+	if b.process == nil {
+		return nil
+	}
+	const interval, noise = 60 * time.Millisecond, 1 << 20
+	free := machine.FreeSpace(b.dir)
+	machine.Await(ctx, interval, 30*time.Second, func() bool {
+		before := free
+		free = machine.FreeSpace(b.dir)
+		return b.process.death() != nil || free < before+noise && !b.hasPartitions()
+	})
+	return machine.Sync(b.dir)
+}
+
+func (b *broker) hasPartitions() bool {
+	entries, _ := os.ReadDir(filepath.Join(b.dir, "data")) // unreadable is as good as empty
+	return b.isKafka && slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.IsDir() && e.Name()[0] != '_' })
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"time"
+
+	"pandad/bench/report"
+)
+
+// kafkaDefaults are Kafka's settings in each section, and in a "section/scenario"
+// that does better with others. Each change of settings costs a new JVM and its
+// warm-up. --tune-kafka measures the candidates.
+var kafkaDefaults = map[string]kafkaSettings{
+	report.Throughput:                     {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/many-producers": {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/keyed":          {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/lz4":            {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/fan-out":        {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Latency:                        {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.SlowFlush:                      {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Clients:                        {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Shared:                         {heap: "2g", networkThreads: 2, ioThreads: 2},
+	report.Start:                          {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
+}
+
+// What --tune-kafka tries, for the CPUs of the throughput and the shared section.
+var (
+	tuningCandidates = map[string][]kafkaSettings{
+		report.Throughput: {{"1g", 1, 1}, {"3g", 1, 1}, {"6g", 1, 1}, {"1g", 3, 8}},
+		report.Shared:     {{"2g", 1, 1}, {"2g", 2, 2}, {"6g", 2, 2}, {"2g", 3, 8}},
+	}
+	tuningScenarios = []string{"small", "bulk", "keyed", "latency-10000"}
+)
+
+const tuningLimit = 4 * time.Minute
+
+// A pace says how often and how long a section's scenarios run.
+type pace struct {
+	runs   int
+	window time.Duration
+}
+
+var paces = map[string]pace{
+	report.Throughput: {5, 1500 * time.Millisecond},
+	report.Latency:    {5, 2500 * time.Millisecond},
+	report.SlowFlush:  {3, 1200 * time.Millisecond},
+	report.Clients:    {5, 1500 * time.Millisecond},
+	report.Shared:     {3, 1200 * time.Millisecond},
+	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
+}
+
+var quickPace = pace{1, time.Second}
+
+// quickSections are what --quick runs unless --only names others.
+var quickSections = []string{report.Throughput, report.Latency, report.Clients, report.Start}
+
+const (
+	// leadIn is the load before each window.
+	leadIn = 400 * time.Millisecond
+	// Kafka warms up on each scenario in discarded rounds, until its compilers take
+	// less than quietCompilers of a window, or for at most so many rounds.
+	warmRound                 = 1500 * time.Millisecond
+	firstRounds, laterRounds  = 6, 2
+	quietCompilers            = 0.03
+	brokerNice                = -10 // what pandad gives its shards
+	addedFlush                = time.Millisecond
+	saturationShare           = 0.7
+	javaRecords, javaWarmedBy = 300_000, 120_000
+)

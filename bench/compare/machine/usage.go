@@ -1,0 +1,142 @@
+// Package machine measures and prepares the host of a comparison: CPU time,
+// memory and the disk. Its calls block.
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"pandad/bench/report"
+)
+
+const kernelThreadFlag = 0x00200000 // PF_KTHREAD
+
+// ProcessCPU is the scheduler's exact account of all threads that a process has or had.
+func ProcessCPU(pid int) (time.Duration, error) {
+	const schedulerClock = 2 // as clock_getcpuclockid(3) builds its result
+	var now unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &now)
+	return time.Duration(now.Nano()), err
+}
+
+// ThreadCPU is the time of a process's threads whose names contain a word.
+func ThreadCPU(pid int, word string) (total time.Duration) {
+	threads, _ := procfs.AllThreads(pid) // a process that is gone has none
+	for _, thread := range threads {
+		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, word) {
+			total += time.Duration(stat.CPUTime() * float64(time.Second))
+		}
+	}
+	return total
+}
+
+// ResidentMemory returns a process's resident set and its peak.
+func ResidentMemory(pid int) (current, peak int64, err error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, 0, err
+	}
+	status, err := process.NewStatus()
+	return int64(status.VmRSS), int64(status.VmHWM), err
+}
+
+// Meter measures what a process consumes between Start and Stop, which are quick.
+type Meter struct {
+	pid           int
+	ownCPUs       []int
+	cgroup        *Cgroup
+	kernelThreads []int
+	start         sample
+	// Usage is set by Stop.
+	Usage report.Usage
+}
+
+type sample struct {
+	at             time.Time
+	process, idle  time.Duration
+	kernel         map[int]time.Duration
+	written, dirty int64
+}
+
+// NewMeter takes the CPUs that the process has to itself, if any, and its cgroup, if any.
+func NewMeter(pid int, ownCPUs []int, cgroup *Cgroup) (*Meter, error) {
+	all, err := procfs.AllProcs()
+	m := &Meter{pid: pid, ownCPUs: ownCPUs, cgroup: cgroup}
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil && stat.Flags&kernelThreadFlag != 0 {
+			m.kernelThreads = append(m.kernelThreads, process.PID)
+		}
+	}
+	return m, err
+}
+
+// Start opens the window.
+func (m *Meter) Start() (err error) {
+	const resetPeak = "5"
+	m.start, err = m.sample()
+	return errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", m.pid), []byte(resetPeak), 0))
+}
+
+// Stop closes the window.
+func (m *Meter) Stop() error {
+	end, err := m.sample()
+	if err != nil {
+		return err
+	}
+	m.Usage = end.since(m.start, len(m.ownCPUs))
+	m.Usage.ChargedMemory = m.cgroup.charged()
+	_, m.Usage.PeakMemory, err = ResidentMemory(m.pid)
+	return err
+}
+
+func (s sample) since(start sample, cpus int) report.Usage {
+	usage := report.Usage{
+		ProcessCPU: s.process - start.process,
+		BusyCPU:    max(0, time.Duration(cpus)*s.at.Sub(start.at)-(s.idle-start.idle)),
+		DiskBytes:  s.written - start.written, DeferredBytes: s.dirty - start.dirty,
+	}
+	for pid, used := range s.kernel {
+		usage.KernelCPU += used - start.kernel[pid]
+	}
+	return usage
+}
+
+func (m *Meter) sample() (sample, error) {
+	s := sample{kernel: make(map[int]time.Duration, len(m.kernelThreads))}
+	for _, pid := range m.kernelThreads {
+		if used, err := ProcessCPU(pid); err == nil { // idle workers exit
+			s.kernel[pid] = used
+		}
+	}
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return s, err
+	}
+	// A tickless kernel clocks idle time exactly; the other columns are sampled.
+	stat, statErr := proc.Stat()
+	s.at = time.Now()
+	for _, cpu := range m.ownCPUs {
+		times := stat.CPU[int64(cpu)]
+		s.idle += time.Duration((times.Idle + times.Iowait) * float64(time.Second))
+	}
+	vmstat, vmErr := os.ReadFile("/proc/vmstat")
+	s.written = counter(string(vmstat), "pgpgout") * 1024
+	s.dirty = counter(string(vmstat), "nr_dirty") * int64(os.Getpagesize())
+	s.process, err = ProcessCPU(m.pid)
+	return s, errors.Join(statErr, vmErr, err)
+}
+
+// counter finds a value among "name value" lines, or returns 0.
+func counter(text, name string) int64 {
+	words := append(strings.Fields(text), name, "0")
+	value, _ := strconv.ParseInt(words[slices.Index(words, name)+1], 10, 64)
+	return value
+}

@@ -1,0 +1,30 @@
+package main
+
+// The report's account of the method, for each part that was in use.
+
+var loadMethod = []string{
+	"The brokers take turns, each run on a new topic, after discarded runs of the same load. Producers are idempotent with acks=all, except in acks-1.",
+	"The generator sends requests that were encoded ahead of time, and checks what it reads back for loss, duplicates and order. Of the Java client's records, the number is checked.",
+	"Latency runs are open loop and timed from the intended send time, into HDR histograms. A percentile means little where it rests on a few records: the tables give their number.",
+	"Bytes are those of keys and values, before compression; prefixes are decimal. Windows are short, so they show neither retention nor a disk that tires.",
+}
+
+const externalMethod = "The brokers were already running. The hardware above is the load's. Their CPU, memory and disk were not measured, and their caches were not dropped before the backlog was read."
+
+var processMethod = []string{
+	"pandad runs with its defaults and flushes every write before it acknowledges it. Brokers stay alive between their turns, suspended, and a turn ends when its files are deleted and writeback is over.",
+	"CPU is the larger of two accounts of the window: the scheduler's clocks of the broker's threads (io_uring's workers and the interrupts that hit them included) and of all kernel threads; " +
+		"and, where the broker has CPUs to itself, the time that they were not idle, to 10 ms. pandad's polling counts. It is divided by what was produced or, for a backlog, drained.",
+	"Peak memory is the largest resident set in the window, which for Kafka is mostly its pre-touched heap. The figure with page cache is the cgroup's at the window's end.",
+	"Disk bytes are all that the machine wrote in the window, plus the growth of dirty page cache, which is writeback that Kafka still owes. The CPU for that writeback is not charged to Kafka.",
+	"Before a backlog is read, the broker's files are written out and evicted from the page cache, and pandad is restarted to empty its own cache.",
+	"The flush time is the median of a direct 4 KiB write over written blocks and its fdatasync. The disk's durable rate is that of four writers of direct, flushed 1 MiB blocks " +
+		"into a fresh, preallocated 2 GiB file, measured in each round of bulk.",
+}
+
+var kafkaMethod = []string{
+	"Kafka as shipped acknowledges from the page cache. With flush.messages=1, a topic setting, the same JVM flushes first; it keeps the thread counts chosen for Kafka as shipped, " +
+		"though more IO threads would overlap its flushes. Its backlog is written before flushing is turned on.",
+	"Before each scenario, Kafka repeats it until its compilers use under 3% of the time, for at most six rounds in a new JVM and two after that. " +
+		"Memory as large as its limit is touched beforehand and kept from returning to a virtual machine's host, so that its heap and page cache do not pay for first touches.",
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"pandad/bench/load"
+	"pandad/bench/report"
+)
+
+var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Shared, report.Start}
+
+// relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
+const relativeLatency = "latency-70%"
+
+// job is a scenario as one section runs it.
+type job struct {
+	label    string
+	scenario load.Scenario
+	kafka    kafkaSettings
+	custom   bool
+}
+
+type plannedSection struct {
+	name string
+	pace pace
+	jobs []job
+}
+
+// catalogue lists what each section can run.
+func catalogue() map[string][]job {
+	jobs := map[string][]job{report.Start: {{label: report.Start}}}
+	for _, scenario := range load.Builtin() {
+		switch {
+		case scenario.Client != load.ClientGenerator:
+			jobs[report.Clients] = append(jobs[report.Clients], job{label: scenario.Name, scenario: scenario})
+		case scenario.Headline == load.EndToEndLatency:
+			for _, rate := range []float64{100, 1000, 10_000} {
+				scenario.Rate = rate
+				jobs[report.Latency] = append(jobs[report.Latency], job{label: fmt.Sprint("latency-", rate), scenario: scenario})
+			}
+			jobs[report.Latency] = append(jobs[report.Latency], job{label: relativeLatency, scenario: scenario})
+		default:
+			jobs[report.Throughput] = append(jobs[report.Throughput], job{label: scenario.Name, scenario: scenario})
+		}
+	}
+	// Small requests warm a JVM soonest. A backlog restarts pandad, so it goes last.
+	slices.SortStableFunc(jobs[report.Throughput], func(a, b job) int {
+		return cmp.Or(cmp.Compare(a.scenario.BacklogBytes, b.scenario.BacklogBytes), cmp.Compare(a.requestBytes(), b.requestBytes()))
+	})
+	jobs[report.Clients] = append(jobs[report.Clients], job{label: javaLabel, scenario: javaScenario})
+	jobs[report.Shared], jobs[report.SlowFlush] = jobs[report.Throughput], jobs[report.Latency]
+	return jobs
+}
+
+func (j job) requestBytes() int {
+	return j.scenario.BatchesPerRequest * j.scenario.RecordsPerBatch * j.scenario.RecordBytes
+}
+
+// plan works out what the flags ask for. A scenario named without any of its
+// sections runs in the first that has it.
+func (o *options) plan() (plan []plannedSection, err error) {
+	jobs := catalogue()
+	wanted := slices.Clone(o.only)
+	for _, path := range o.scenarioFiles {
+		scenario, err := load.ReadScenario(path)
+		if err != nil {
+			return nil, err
+		}
+		// The file's name keeps an edited copy apart from the original and its target.
+		j := job{label: "./" + filepath.Base(path), scenario: scenario, custom: true}
+		jobs[report.Throughput] = append(slices.Clip(jobs[report.Throughput]), j)
+		jobs[report.Shared] = jobs[report.Throughput]
+		wanted = append(wanted, j.label)
+	}
+	sections, err := o.chooseSections(wanted, jobs)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range sections {
+		if o.external() && (name == report.SlowFlush || name == report.Shared || name == report.Start) {
+			if slices.Contains(wanted, name) {
+				return nil, fmt.Errorf("the %s section starts its own brokers, so it cannot use running ones", name)
+			}
+			continue
+		}
+		chosen := slices.DeleteFunc(slices.Clone(jobs[name]), func(j job) bool { return !slices.Contains(wanted, j.label) })
+		if len(chosen) == 0 {
+			chosen = jobs[name]
+		}
+		plan = append(plan, o.planSection(name, chosen))
+	}
+	return plan, nil
+}
+
+func (o *options) chooseSections(wanted []string, jobs map[string][]job) ([]string, error) {
+	switch {
+	case len(wanted) == 0 && o.quick:
+		return quickSections, nil
+	case len(wanted) == 0:
+		return sectionOrder, nil
+	}
+	homes := map[string][]string{}
+	for _, section := range sectionOrder {
+		homes[section] = []string{section}
+		for _, j := range jobs[section] {
+			homes[j.label] = append(homes[j.label], section)
+		}
+	}
+	sections := slices.Clone(wanted)
+	for _, name := range wanted {
+		if homes[name] == nil {
+			return nil, fmt.Errorf("--only: %q is none of %s", name, strings.Join(slices.Sorted(maps.Keys(homes)), ", "))
+		}
+		if !slices.ContainsFunc(homes[name], func(home string) bool { return slices.Contains(wanted, home) }) {
+			sections = append(sections, homes[name][0])
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(sectionOrder), func(name string) bool { return !slices.Contains(sections, name) }), nil
+}
+
+func (o *options) planSection(name string, jobs []job) plannedSection {
+	p := plannedSection{name, paces[name], slices.Clone(jobs)}
+	if o.quick {
+		p.pace = quickPace
+	}
+	p.pace = pace{cmp.Or(o.runs, p.pace.runs), cmp.Or(o.window, p.pace.window)}
+	for i := range p.jobs {
+		j := &p.jobs[i]
+		if !j.custom && j.label != javaLabel {
+			j.scenario.Warmup, j.scenario.Duration = leadIn, p.pace.window
+		}
+		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
+		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
+	}
+	// Jobs with the same settings share a JVM. Those with the section's own go last.
+	slices.SortStableFunc(p.jobs, func(a, b job) int {
+		rank := func(j job) string {
+			if j.kafka == kafkaDefaults[name] {
+				return "~"
+			}
+			return j.kafka.String()
+		}
+		return strings.Compare(rank(a), rank(b))
+	})
+	return p
+}

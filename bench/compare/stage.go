@@ -1,0 +1,278 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"pandad/bench/compare/machine"
+	"pandad/bench/load"
+	"pandad/bench/report"
+)
+
+const flushSetting = "flush.messages"
+
+// stage is one section while it runs: its CPUs, its directory and its brokers.
+type stage struct {
+	*comparison
+	section              *report.Section
+	pace                 pace
+	dir                  string
+	brokerCPUs, loadCPUs []int
+	players              []contender
+	// brokers start on first use. Both Kafka contenders use the one named Kafka.
+	brokers map[string]*broker
+}
+
+func (s *stage) note(format string, values ...any) {
+	if note := fmt.Sprintf(format, values...); !slices.Contains(s.section.Notes, note) {
+		s.section.Notes = append(s.section.Notes, note)
+	}
+}
+
+func (s *stage) removeBrokers() (err error) {
+	for name, b := range s.brokers {
+		err = errors.Join(err, b.remove())
+		delete(s.brokers, name)
+	}
+	return err
+}
+
+// brokerFor returns a contender's broker, replacing one that died or has other settings.
+func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettings) (*broker, error) {
+	if c.addresses != nil {
+		return &broker{addresses: c.addresses, isKafka: c.isKafka()}, nil
+	}
+	name := c.name
+	if c.isKafka() {
+		name = report.Kafka
+	}
+	if b := s.brokers[name]; b != nil {
+		if b.process.death() == nil && (!b.isKafka || b.settings == settings) {
+			return b, nil
+		}
+		delete(s.brokers, name)
+		if err := b.remove(); err != nil {
+			return nil, err
+		}
+	}
+	b, err := s.newBroker(c, settings)
+	if err == nil {
+		err = b.launch(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("starting %s: %w", name, err), b.remove())
+	}
+	s.brokers[name] = b
+	return b, nil
+}
+
+// newBroker prepares a broker, which must be removed even after an error.
+func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) {
+	b := &broker{isKafka: c.isKafka(), settings: settings}
+	ports, err := freePorts()
+	if err != nil {
+		return b, err
+	}
+	b.addresses = []string{"127.0.0.1:" + ports[0]}
+	if b.dir, err = os.MkdirTemp(s.dir, "broker-"); err != nil {
+		return b, err
+	}
+	underLoad := s.section.Name != report.Start
+	if s.limited && underLoad { // joining a cgroup takes longer than pandad's start
+		if b.cgroup, err = machine.NewCgroup(s.memory); err != nil {
+			return b, err
+		}
+	}
+	if b.isKafka {
+		command, err := s.kafka.prepare(b.dir, ports, settings, underLoad)
+		b.command = scheduled(s.brokerCPUs, brokerNice, command...)
+		return b, err
+	}
+	// pandad raises its own priority.
+	b.command = append(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
+		"--data-dir", filepath.Join(b.dir, "data"), "--kafka-port", ports[0], "--admin-port", ports[1]), c.flags...)
+	return b, nil
+}
+
+// turn is one run in progress.
+type turn struct {
+	*stage
+	contender contender
+	broker    *broker
+	meter     *machine.Meter
+	compiling time.Duration
+}
+
+// play gives a contender the machine for one run. A run's own failure is in the
+// Run; the error is for what ends the comparison.
+func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, compiling time.Duration, err error) {
+	t := turn{stage: s, contender: c}
+	if t.broker, err = s.brokerFor(ctx, c, j.kafka); err != nil {
+		return run, 0, err
+	}
+	t.broker.signal(syscall.SIGCONT)
+	defer t.broker.signal(syscall.SIGSTOP)
+
+	run = report.Run{Scenario: j.label, Contender: c.name}
+	drive := t.generate
+	if j.label == javaLabel {
+		drive = t.produceWithJava
+	}
+	result, failure := drive(ctx, j.scenario)
+	switch {
+	case ctx.Err() != nil:
+		return run, 0, ctx.Err()
+	case failure != nil:
+		if t.broker.process != nil {
+			failure = errors.Join(failure, t.broker.process.death())
+		}
+		run.Failure = failure.Error()
+	default:
+		run.Load = &result
+		if t.meter != nil {
+			run.Usage = &t.meter.Usage
+		}
+	}
+	return run, t.compiling, t.broker.settle(ctx)
+}
+
+func (t *turn) topicSettings() map[string]string {
+	if t.contender.name == report.KafkaFlushing {
+		return map[string]string{flushSetting: "1"}
+	}
+	return nil
+}
+
+func (t *turn) generate(ctx context.Context, scenario load.Scenario) (load.Result, error) {
+	options := load.Options{Brokers: t.broker.addresses, TopicSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
+	if scenario.BacklogBytes > 0 && t.broker.process != nil {
+		// Filling the backlog is not measured, and with a flush for each batch would take minutes.
+		options.TopicSettings = nil
+		options.AfterBacklog = func(ctx context.Context) (err error) {
+			if t.topicSettings() != nil {
+				err = t.broker.flushAllTopics(ctx)
+			}
+			return errors.Join(err, t.broker.chill(ctx), t.prepareMeter())
+		}
+	}
+	if err := t.prepareMeter(); err != nil {
+		return load.Result{}, err
+	}
+	return load.Run(ctx, scenario, options)
+}
+
+func (t *turn) prepareMeter() (err error) {
+	if t.broker.process == nil {
+		return nil
+	}
+	own := t.brokerCPUs
+	if slices.ContainsFunc(own, func(cpu int) bool { return slices.Contains(t.loadCPUs, cpu) }) {
+		own = nil
+	}
+	t.meter, err = machine.NewMeter(t.broker.process.pid(), own, t.broker.cgroup)
+	return err
+}
+
+func (t *turn) openWindow() error {
+	if t.meter == nil {
+		return nil
+	}
+	t.compiling = -t.compilerTime()
+	return t.meter.Start()
+}
+
+func (t *turn) closeWindow() error {
+	if t.meter == nil {
+		return nil
+	}
+	err := t.meter.Stop()
+	t.compiling += t.compilerTime()
+	return err
+}
+
+// compilerTime is read only in discarded runs: going through a JVM's threads delays the load.
+func (t *turn) compilerTime() time.Duration {
+	if !t.warming {
+		return 0
+	}
+	return machine.ThreadCPU(t.broker.process.pid(), "Compiler")
+}
+
+// warm runs a job without recording it, and returns the last of those runs.
+// Kafka repeats it until its compilers are quiet.
+func (s *stage) warm(ctx context.Context, c contender, j job) (report.Run, error) {
+	b, err := s.brokerFor(ctx, c, j.kafka)
+	if err != nil {
+		return report.Run{}, err
+	}
+	rounds := 1
+	j.scenario.Duration, j.scenario.BacklogBytes = warmRound/3, j.scenario.BacklogBytes/4
+	if c.name == report.Kafka || c.isKafka() && b.process != nil && !b.warmed {
+		j.scenario.Duration = warmRound
+		switch {
+		case !b.warmed:
+			rounds = firstRounds
+		case !s.quick:
+			rounds = laterRounds
+		}
+	}
+	b.warmed, s.warming = true, true
+	defer func() { s.warming = false }()
+	for round := 1; ; round++ {
+		run, compiling, err := s.play(ctx, c, j)
+		if err != nil {
+			return run, err
+		}
+		if run.Load == nil || round == rounds || compiling.Seconds() < quietCompilers*run.Load.Window.Seconds() {
+			if c.name == report.Kafka || run.Load == nil {
+				s.print(run, fmt.Sprintf("warm-up %d, compiling %v", round, compiling.Round(time.Millisecond)))
+			}
+			return run, nil
+		}
+	}
+}
+
+func (s *stage) print(run report.Run, which string) {
+	fmt.Printf("%6s  %-15s %-22s %s: %s\n", time.Since(s.results.Started).Round(time.Second), run.Scenario, run.Contender, which, run)
+}
+
+func (s *stage) record(run report.Run, round int) error {
+	s.print(run, fmt.Sprintf("%d/%d", round+1, s.pace.runs))
+	s.section.Runs = append(s.section.Runs, run)
+	s.results.Elapsed = time.Since(s.results.Started)
+	return s.results.Save(s.out)
+}
+
+// alternate lets the contenders take turns at a job, and records each run.
+func (s *stage) alternate(ctx context.Context, j job, players []contender) error {
+	for round := range s.pace.runs {
+		for _, c := range players {
+			run, _, err := s.play(ctx, c, j)
+			if err == nil && j.label == "bulk" && s.section.Name == report.Throughput && !s.external() && c.name == players[0].name {
+				run.DiskRate, err = s.durableRate()
+			}
+			if err == nil {
+				err = s.record(run, round)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// durableRate measures the disk from the broker's CPUs.
+func (s *stage) durableRate() (float64, error) {
+	if err := machine.Pin(s.brokerCPUs); err != nil {
+		return 0, err
+	}
+	rate, err := machine.DurableRate(s.dir, 2<<30)
+	return rate, errors.Join(err, machine.Sync(s.dir), machine.Pin(s.loadCPUs))
+}

@@ -1,0 +1,165 @@
+package report
+
+import "slices"
+
+// The verdicts on a ratio.
+const (
+	met            = "met"
+	missed         = "missed"
+	failed         = "failed"          // a run of pandad's has no figure
+	generatorBound = "generator-bound" // the next row stands in
+	behind         = "behind"          // a loss where no target is set
+)
+
+const (
+	bulk = "bulk"
+	// diskShare of the disk's durable rate is enough for bulk throughput.
+	diskShare = 0.9
+)
+
+// targets are the advantages over Kafka as shipped that pandad aims for. In
+// the shared section it aims to be ahead everywhere.
+var targets = map[[3]string]float64{
+	{Throughput, "keyed", throughputName}:           5,
+	{Throughput, "small", throughputName}:           3,
+	{Throughput, "default-batches", throughputName}: 3,
+	{Throughput, bulk, throughputName}:              2,
+	{Throughput, bulk, cpuPerGB.name}:               2,
+	{Throughput, "many-producers", throughputName}:  2,
+	{Throughput, "fan-out", throughputName}:         2,
+	{Throughput, "hot-partition", throughputName}:   2,
+	{Throughput, "acks-1", throughputName}:          2,
+	{Throughput, "cold-backlog", throughputName}:    2,
+	{Throughput, "lz4", throughputName}:             1.5,
+	{Latency, "latency-10000", p50.name}:            1,
+	{Latency, "latency-10000", p99.name}:            4,
+	{Latency, "latency-10000", p999.name}:           4,
+	{Latency, "latency-1000", p50.name}:             1,
+	{Latency, "latency-1000", p99.name}:             1,
+	{Latency, "latency-1000", p999.name}:            1,
+	{Start, Start, startTime.name}:                  20,
+	{Start, Start, idleMemory.name}:                 10,
+}
+
+// ratio sets one pandad against both Kafkas in one measure of one scenario.
+type ratio struct {
+	Scenario, Measure, Contender string
+	Ours, Kafka, Flushing        summary
+	Advantage, OverFlushing      summary
+	target                       float64
+	targetNote                   string
+	Verdict                      string
+}
+
+// Target is the advantage aimed for, in words.
+func (r ratio) Target() string {
+	if r.target == 0 {
+		return ""
+	}
+	return Quantity(r.target, "×") + r.targetNote
+}
+
+// Label tells the row from the others of its section.
+func (r ratio) Label() string {
+	label := r.Scenario
+	if r.Measure != throughputName {
+		label += ", " + r.Measure
+	}
+	if r.Contender != Pandad {
+		label += " (" + r.Contender + ")"
+	}
+	return label
+}
+
+func (s *Section) ratios() (rows []ratio) {
+	ours := slices.DeleteFunc(s.contenders(), func(name string) bool { return name == Kafka || name == KafkaFlushing })
+	if len(ours) == 0 {
+		ours = []string{Pandad}
+	}
+	for _, scenario := range s.scenarios() {
+		for _, contender := range ours {
+			for _, m := range s.measures(scenario) {
+				rows = append(rows, s.judge(scenario, contender, m)...)
+			}
+		}
+	}
+	return rows
+}
+
+func (s *Section) measures(scenario string) []measure {
+	for _, run := range s.Runs {
+		if run.Scenario != scenario || run.Failure != "" {
+			continue
+		}
+		if run.Usage != nil && targets[[3]string{s.Name, scenario, cpuPerGB.name}] > 0 {
+			return append(headlines(run), cpuPerGB)
+		}
+		return headlines(run)
+	}
+	return []measure{{name: throughputName, of: func(Run) float64 { return 0 }}}
+}
+
+// judge returns a measure's row and, where the generator was the bottleneck,
+// the row of CPU per record, which takes over a target that the first missed.
+func (s *Section) judge(scenario, contender string, m measure) []ratio {
+	runs := s.cell(scenario, contender)
+	row := s.compare(scenario, contender, m)
+	row.target = targets[[3]string{s.Name, scenario, m.name}]
+	if s.Name == Shared && m.name == throughputName {
+		row.target = 1
+	}
+	standIn := s.compare(scenario, contender, cpuPerRecord)
+	standIn.Measure += ", standing in"
+	standIn.target = row.target
+	if disk := diskRate.over(s.Runs); s.Name == Throughput && scenario == bulk && m.name == throughputName && row.Kafka.runs > 0 && disk.runs > 0 {
+		if limit := diskShare * disk.median / row.Kafka.median; limit < row.target {
+			row.target, row.targetNote = limit, " (90% of the disk's "+disk.String()+")"
+		}
+	}
+	row.Verdict = row.verdict(runs)
+	if s.Name != Throughput || m.name != throughputName || !mostlyGeneratorBound(runs) || standIn.Advantage.runs == 0 {
+		return []ratio{row}
+	}
+	if row.Verdict == missed {
+		row.Verdict = generatorBound
+	} else {
+		standIn.target = 0
+	}
+	standIn.Verdict = standIn.verdict(runs)
+	return []ratio{row, standIn}
+}
+
+func (s *Section) compare(scenario, contender string, m measure) ratio {
+	r := ratio{
+		Scenario: scenario, Measure: m.name, Contender: contender,
+		Ours: m.over(s.cell(scenario, contender)), Kafka: m.over(s.cell(scenario, Kafka)), Flushing: m.over(s.cell(scenario, KafkaFlushing)),
+	}
+	r.Advantage, r.OverFlushing = m.advantage(r.Ours, r.Kafka), m.advantage(r.Ours, r.Flushing)
+	return r
+}
+
+func (r ratio) verdict(ours []Run) string {
+	switch {
+	case slices.ContainsFunc(ours, Run.Failed):
+		return failed
+	case r.Kafka.runs == 0 || len(ours) == 0:
+		return ""
+	case r.Advantage.median < r.target:
+		return missed
+	case r.target > 0:
+		return met
+	case r.Advantage.median < 1:
+		return behind
+	}
+	return ""
+}
+
+func mostlyGeneratorBound(runs []Run) bool {
+	bound := 0
+	for _, run := range runs {
+		if run.Load != nil && run.Load.Generator.Bottleneck {
+			bound++
+		}
+	}
+	return 2*bound > len(runs)
+}
