@@ -169,6 +169,7 @@ func (e *engine) tick(now time.Duration) error {
 			e.stopLoad(0)
 			return nil
 		}
+		e.meter.granted(e.schedule.upcoming(), e.now(), w.unanswered() == len(w.slots))
 		e.schedule.next++
 		if err := w.send(); err != nil {
 			return w.blame(err)

@@ -49,13 +49,13 @@ func (m *meter) close(now time.Duration) {
 
 func (m *meter) covers(due time.Duration) bool { return m.start <= due && due < m.end }
 
-func (m *meter) sent(due, now time.Duration, heldBack bool) {
-	switch {
-	case !m.covers(due):
-	case heldBack:
-		m.result.Generator.HeldBack++
-	default:
+// granted takes a request of an open loop as it is handed to its writer.
+func (m *meter) granted(due, now time.Duration, heldBack bool) {
+	if m.covers(due) {
 		m.result.Generator.Lateness.Record(now-due, 1)
+		if heldBack {
+			m.result.Generator.HeldBack++
+		}
 	}
 }
 

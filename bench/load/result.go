@@ -90,8 +90,8 @@ type Generator struct {
 	CPU float64 `json:"cpu"`
 	// Bottleneck says that the figures describe the generator, not the broker.
 	Bottleneck bool `json:"bottleneck"`
-	// Lateness is how long after their time requests were sent, of those that
-	// no broker held back. It is empty in a closed loop.
+	// Lateness is how long after their time the generator got to its requests,
+	// whether or not it could send them then. It is empty in a closed loop.
 	Lateness Histogram `json:"lateness"`
 	// HeldBack counts the requests that had to wait for an earlier one's answer.
 	HeldBack int64 `json:"held_back"`

@@ -28,8 +28,7 @@ type writer struct {
 	// due is a ring of the times at which the latest requests were due.
 	due []time.Duration
 
-	granted int64         // requests that it has been told to send, those sent included
-	freedAt time.Duration // when it last came off the limit of requests in flight
+	granted int64 // requests that it has been told to send, those sent included
 	// In an open loop, its request number base is the schedule's number turn.
 	base, turn int64
 }
@@ -78,7 +77,6 @@ func (w *writer) send() error {
 			if now-due > e.options.Timeout {
 				return fmt.Errorf("the load is more than %s behind its schedule; lower the rate", e.options.Timeout)
 			}
-			e.meter.sent(due, now, due < w.freedAt)
 		}
 		if w.unanswered() == 0 {
 			w.heard = now
@@ -96,7 +94,7 @@ func (w *writer) encode(due time.Duration) {
 	w.due[w.requests%int64(len(w.due))] = due
 	timestamp := e.wallMillis(due)
 	slot := &w.slots[w.requests%int64(len(w.slots))]
-	headers, queued, bodyBytes := append(slot.headers[:0], w.prefix...), 0, 0
+	headers, queued, bodyBytes := slot.headers[:len(w.prefix)], 0, 0
 	for i := range int64(w.batches) {
 		batch := w.requests*int64(w.batches) + i
 		t := e.templates[(batch+int64(w.source.number))%templateCount]
@@ -124,9 +122,7 @@ func (w *writer) onReply(body []byte, now time.Duration) error {
 	e.owed--
 	e.meter.acknowledged(w.due[request%int64(len(w.due))], now, w.records())
 	e.meter.produced.addFrame(w.slots[request%int64(len(w.slots))].frameBytes)
-	if w.heard = now; w.unanswered() == len(w.slots)-1 {
-		w.freedAt = now
-	}
+	w.heard = now
 	return nil
 }
 
@@ -177,6 +173,7 @@ func (e *engine) connectWriters() error {
 			w.prefix = producePrefix(e.topic.name, w.batches, acks, int32(min(e.options.Timeout.Milliseconds(), math.MaxInt32)))
 			for i := range w.slots {
 				w.slots[i].headers = make([]byte, len(w.prefix)+w.batches*(partitionBytes+record.HeaderSize))
+				copy(w.slots[i].headers, w.prefix)
 			}
 			// A reply is shorter than its request's headers.
 			if w.socket, err = e.connect(leader.addr, w, s.InFlight*len(w.slots[0].headers)); err != nil {
