@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pandad/cmd/pandad/bench"
 	"pandad/cmd/pandad/start"
 	"pandad/cmd/pandad/topic"
 )
@@ -31,7 +32,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("pandad {{.Version}}\n")
-	root.AddCommand(start.Command(), topic.Command(), &cobra.Command{
+	root.AddCommand(start.Command(), topic.Command(), bench.Command(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
