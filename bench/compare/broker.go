@@ -21,7 +21,7 @@ type broker struct {
 	addresses []string
 	isKafka   bool
 	settings  kafkaSettings
-	// warmed says that its JVM has been through a first scenario.
+	// warmed says that it has been through a first scenario.
 	warmed  bool
 	dir     string
 	command []string
@@ -67,6 +67,14 @@ func (b *broker) signal(signal syscall.Signal) {
 	if b.process != nil {
 		b.process.signal(signal)
 	}
+}
+
+// residentMemory is 0 for a broker that is not a living child.
+func (b *broker) residentMemory() (bytes int64) {
+	if b.process != nil {
+		bytes, _, _ = machine.ResidentMemory(b.process.pid())
+	}
+	return bytes
 }
 
 // chill empties the broker's caches. pandad's are in its own memory, so it restarts.

@@ -56,11 +56,13 @@ var quickSections = []string{report.Throughput, report.Latency, report.Clients, 
 const (
 	// leadIn is the load before each window.
 	leadIn = 400 * time.Millisecond
-	// Kafka warms up on each scenario in discarded rounds, until its compilers take
-	// less than quietCompilers of a window, or for at most so many rounds.
-	warmRound                 = 1500 * time.Millisecond
-	firstRounds, laterRounds  = 6, 2
-	quietCompilers            = 0.03
+	// A broker warms up on each scenario in at most so many discarded rounds, until its
+	// compilers take less than quietCompilers of a window and it grows by less than quietGrowth.
+	warmRound                = 1500 * time.Millisecond
+	firstRounds, laterRounds = 6, 2
+	quietCompilers           = 0.03
+	quietGrowth              = 64 << 20
+
 	brokerNice                = -10 // what pandad gives its shards
 	addedFlush                = time.Millisecond
 	saturationShare           = 0.7

@@ -204,35 +204,34 @@ func (t *turn) compilerTime() time.Duration {
 	return machine.ThreadCPU(t.broker.process.pid(), "Compiler")
 }
 
-// warm runs a job without recording it, and returns the last of those runs.
-// Kafka repeats it until its compilers are quiet.
+// warm repeats a job without recording it until the broker's compilers are quiet
+// and it touches no new memory, and returns the last of those runs.
 func (s *stage) warm(ctx context.Context, c contender, j job) (report.Run, error) {
 	b, err := s.brokerFor(ctx, c, j.kafka)
 	if err != nil {
 		return report.Run{}, err
 	}
-	rounds := 1
-	j.scenario.Duration, j.scenario.BacklogBytes = warmRound/3, j.scenario.BacklogBytes/4
-	if c.name == report.Kafka || c.isKafka() && b.process != nil && !b.warmed {
-		j.scenario.Duration = warmRound
-		switch {
-		case !b.warmed:
-			rounds = firstRounds
-		case !s.quick:
-			rounds = laterRounds
-		}
+	rounds := firstRounds
+	switch {
+	case b.warmed && s.quick:
+		rounds = 1
+	case b.warmed:
+		rounds = laterRounds
+	}
+	j.scenario.Duration, j.scenario.BacklogBytes = warmRound, j.scenario.BacklogBytes/4
+	if !b.isKafka {
+		j.scenario.Duration /= 2
 	}
 	b.warmed, s.warming = true, true
 	defer func() { s.warming = false }()
 	for round := 1; ; round++ {
+		resident := b.residentMemory()
 		run, compiling, err := s.play(ctx, c, j)
 		if err != nil {
 			return run, err
 		}
-		if run.Load == nil || round == rounds || compiling.Seconds() < quietCompilers*run.Load.Window.Seconds() {
-			if c.name == report.Kafka || run.Load == nil {
-				s.print(run, fmt.Sprintf("warm-up %d, compiling %v", round, compiling.Round(time.Millisecond)))
-			}
+		if run.Load == nil || round == rounds || compiling.Seconds() < quietCompilers*run.Load.Window.Seconds() && b.residentMemory() < resident+quietGrowth {
+			s.print(run, fmt.Sprintf("warm-up %d, compiling %v", round, compiling.Round(time.Millisecond)))
 			return run, nil
 		}
 	}

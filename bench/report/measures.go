@@ -136,7 +136,7 @@ func (m measure) advantage(ours, theirs summary) summary {
 	if m.lessIsBetter {
 		ours, theirs = theirs, ours
 	}
-	return summary{min(ours.runs, theirs.runs), ours.median / theirs.median, ours.low / theirs.high, ours.high / theirs.low, "×"}
+	return summary{max(ours.runs, theirs.runs), ours.median / theirs.median, ours.low / theirs.high, ours.high / theirs.low, "×"}
 }
 
 // String is the median.

@@ -52,7 +52,7 @@ func Serve(ctx context.Context, dir, mountPoint string, delay time.Duration) err
 	server, err := fs.Mount(mountPoint, &node{root.(*fs.LoopbackNode), delay}, &fs.Options{
 		EntryTimeout: new(time.Hour), AttrTimeout: new(time.Hour),
 		// With attributes on, each write would ask the server for the file's capabilities.
-		MountOptions: fuse.MountOptions{Name: "slowflush", DirectMountStrict: true, DisableXAttrs: true},
+		Name: "slowflush", DirectMountStrict: true, DisableXAttrs: true,
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"pandad/tests/harness/check"
+)
+
+func planned(t *testing.T, arguments string) (*options, []plannedSection, error) {
+	var o options
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	o.declare(flags)
+	check.NoError(t, flags.Parse(strings.Fields(arguments)))
+	if err := o.resolve([]int{0, 1, 2, 3}, 16<<30); err != nil {
+		return nil, nil, err
+	}
+	plan, err := o.plan()
+	return &o, plan, err
+}
+
+func outline(plan ...plannedSection) string {
+	var sections []string
+	for _, p := range plan {
+		var labels []string
+		for _, j := range p.jobs {
+			labels = append(labels, j.label)
+		}
+		slices.Sort(labels)
+		sections = append(sections, fmt.Sprintf("%s×%d%v", p.name, p.pace.runs, labels))
+	}
+	return strings.Join(sections, " ")
+}
+
+func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
+	for arguments, want := range map[string]string{
+		"--only bulk,keyed --runs 2":            "throughput×2[bulk keyed]",
+		"--only shared,bulk":                    "shared×3[bulk]",
+		"--only start,java,latency-100":         "latency×5[latency-100] clients×5[java] start×5[start]",
+		"--only slow-flush --quick":             "slow-flush×1[latency-100 latency-1000 latency-10000 latency-70%]",
+		"--only throughput,shared,lz4,java,lz4": "throughput×5[lz4] clients×5[java] shared×3[lz4]",
+	} {
+		_, plan, err := planned(t, arguments)
+		check.NoError(t, err)
+		check.Equal(t, arguments, outline(plan...), want)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	o, plan, err := planned(t, "")
+	check.NoError(t, err)
+	check.Equal(t, "broker and load CPUs", fmt.Sprint(o.brokerCPUs, o.loadCPUs), "[3] [0]")
+	check.Len(t, plan, len(sectionOrder))
+	check.Equal(t, "tuning", outline(o.tuningPlan(plan)), "throughput×1[bulk keyed latency-10000 small]")
+	for key := range kafkaDefaults {
+		if section, label, found := strings.Cut(key, "/"); found {
+			check.Equal(t, key+" exists", slices.ContainsFunc(catalogue()[section], func(j job) bool { return j.label == label }), true)
+		}
+	}
+}
+
+func TestKafkaStartsOnlyWhenItPlays(t *testing.T) {
+	for arguments, want := range map[string]bool{
+		"": true, "--contenders kafka-flush": true, "--contenders pandad,x --variant x=--poll": false, "--kafka-brokers kafka.invalid:9092": false,
+	} {
+		o, _, err := planned(t, arguments)
+		check.NoError(t, err)
+		check.Equal(t, arguments, o.startsKafka(), want)
+	}
+}
+
+func TestScenarioFileKeepsItsDurationAndHasNoTarget(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "bulk.yaml")
+	check.NoError(t, os.WriteFile(path, []byte("duration: 9s"), 0o600))
+	_, plan, err := planned(t, "--kafka-heap 3g --scenario "+path)
+	check.NoError(t, err)
+	j := check.One(t, check.One(t, plan).jobs)
+	check.Equal(t, "label", j.label, "./bulk.yaml")
+	check.Equal(t, "duration", j.scenario.Duration, 9*time.Second)
+	check.Equal(t, "heap", j.kafka.heap, "3g")
+}
+
+func TestBadFlagsAreRefused(t *testing.T) {
+	for arguments, want := range map[string]string{
+		"--only blk": `"blk" is none of`, "--contenders x": `"x" is none of`, "--variant --poll": "label", "--broker-cpus 7": "not within 0-3",
+		"--memory 9g": "half", "--kafka-heap big": "such as", "--runs -1": "negative", "--pandad-brokers pandad.invalid:9092 --only shared": "own brokers",
+	} {
+		_, _, err := planned(t, arguments)
+		check.Equal(t, fmt.Sprint(arguments, " gives ", err), strings.Contains(fmt.Sprint(err), want), true)
+	}
+}

@@ -1,0 +1,140 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"pandad/bench/load"
+	"pandad/tests/harness/check"
+)
+
+func throughputRuns(scenario, contender string, cpu time.Duration, bound bool, rates ...float64) (runs []Run) {
+	for _, rate := range rates {
+		result := &load.Result{
+			Produced:  load.Traffic{Records: 1e6, Bytes: 1e9, BytesPerSecond: rate, RecordsPerSecond: rate / 1000},
+			Generator: load.Generator{Bottleneck: bound},
+		}
+		runs = append(runs, Run{Scenario: scenario, Contender: contender, Load: result, Usage: &Usage{ProcessCPU: cpu}})
+	}
+	return runs
+}
+
+func latencyRun(contender string, latency time.Duration) Run {
+	result := &load.Result{Scenario: load.Scenario{Headline: load.EndToEndLatency}, Window: time.Second}
+	result.Produced.RecordsPerSecond = 10_000
+	result.EndToEnd.Record(latency, 1000)
+	result.Series = []load.Point{{P99: latency}, {At: time.Second / 4}, {At: time.Second / 2, P99: 2 * latency}}
+	return Run{Scenario: "latency-10000", Contender: contender, Load: result}
+}
+
+func verdicts(section string, runs ...Run) string {
+	var rows []string
+	for _, row := range (&Section{Name: section, Runs: runs}).ratios() {
+		rows = append(rows, strings.Join(strings.Fields(row.Measure+" "+row.Advantage.String()+" "+row.Verdict), " "))
+	}
+	return strings.Join(rows, "; ")
+}
+
+func TestVerdicts(t *testing.T) {
+	pair := func(scenario string, cpu time.Duration, bound bool, rate float64) []Run {
+		return append(throughputRuns(scenario, Pandad, cpu, bound, rate), throughputRuns(scenario, Kafka, time.Second, false, 100)...)
+	}
+	onDisk := func(rate float64) []Run {
+		runs := pair(bulk, time.Second, false, 150)
+		runs[0].DiskRate = rate
+		return runs
+	}
+	for _, c := range []struct {
+		name, section string
+		runs          []Run
+		want          string
+	}{
+		{"exactly on target", Throughput, pair("small", time.Second, false, 300), "throughput 3× met"},
+		{"short of it", Throughput, pair("small", time.Second/4, false, 299), "throughput 2.99× missed"},
+		{"CPU stands in", Throughput, pair("small", time.Second/4, true, 200), "throughput 2× generator-bound; CPU per record, standing in 4× met"},
+		{"CPU misses too", Throughput, pair("small", time.Second/2, true, 200), "throughput 2× generator-bound; CPU per record, standing in 2× missed"},
+		{"met despite the generator", Throughput, pair("small", time.Second/2, true, 400), "throughput 4× met; CPU per record, standing in 2×"},
+		{"slow disk lowers the target", Throughput, onDisk(160), "throughput 1.5× met; CPU per GB 1× missed"},
+		{"fast disk leaves it", Throughput, onDisk(1000), "throughput 1.5× missed; CPU per GB 1× missed"},
+		{"a loss without a target", Clients, pair("java", time.Second, false, 50), "throughput 0.5× behind"},
+		{"shared cores", Shared, pair("keyed", time.Second, true, 110), "throughput 1.1× met"},
+		{"one failed run", Throughput, append(pair("small", time.Second, false, 900), Run{Scenario: "small", Contender: Pandad, Failure: "lost"}), "throughput 9× failed"},
+		{"no Kafka", Throughput, throughputRuns("small", Pandad, time.Second, false, 1), "throughput –"},
+		{"less latency is better", Latency, []Run{latencyRun(Pandad, 1000), latencyRun(Kafka, 2000)}, "p50 2× met; p99 2× missed; p99.9 2× missed"},
+		{"overloaded", Latency, []Run{{Scenario: "latency-10000", Contender: Pandad, Failure: "not run", Overloaded: true}, latencyRun(Kafka, 2000)}, "p50 – missed; p99 – missed; p99.9 – missed"},
+	} {
+		check.Equal(t, c.name, verdicts(c.section, c.runs...), c.want)
+	}
+}
+
+func TestRatioOfMediansAndItsSpread(t *testing.T) {
+	s := Section{Runs: append(throughputRuns("s", Pandad, 1, false, 900, 300, 400), throughputRuns("s", Kafka, 1, false, 300, 100, 150, 50)...)}
+	check.Equal(t, "advantage", check.One(t, s.ratios()).Advantage, summary{4, 3.2, 1, 18, "×"})
+}
+
+func TestQuantity(t *testing.T) {
+	for want, got := range map[string]string{
+		"107 µs": Quantity(107e-6, "s"), "1 ms": Quantity(999.9e-6, "s"), "1200 s": Quantity(1200, "s"), "1.45 GB/s": Quantity(1.449e9, "B/s"),
+		"57k requests/s": Quantity(57_012, "requests/s"), "0.5 records/s": Quantity(0.5, "records/s"), "0.25×": Quantity(0.25, "×"), "–": Quantity(0, "B"),
+	} {
+		check.Equal(t, "quantity", got, want)
+	}
+}
+
+func example() *Results {
+	const hostile = "<b>a|b&"
+	return &Results{Sections: []*Section{
+		{Name: Throughput, Title: "Throughput", FlushTime: 107 * time.Microsecond, Notes: []string{hostile}, Runs: append(
+			throughputRuns("small", "pandad "+hostile, 1, false, 400, 500), throughputRuns("small", Kafka, 1, false, 100)...)},
+		{Name: Latency, Runs: []Run{latencyRun(Pandad, time.Millisecond), latencyRun(Pandad, time.Second), latencyRun(Kafka, time.Millisecond)}},
+		{Name: SlowFlush},
+	}}
+}
+
+func TestSavedResultsRender(t *testing.T) {
+	dir := t.TempDir()
+	check.NoError(t, example().Save(dir))
+	results, err := Read(filepath.Join(dir, "results.json"))
+	check.NoError(t, err)
+	check.NoError(t, results.Render(dir))
+	for name, wanted := range map[string][]string{
+		"report.html": {"Throughput (a flush takes 107 µs)", "&lt;b&gt;a|b&amp;", "meets 0 of the 3 targets", "did not run to its end", "p99 over time", "<td>2000<td>1 ms<td>1 s"},
+		"table.md":    {`| small (pandad &lt;b>a\|b&) | 450 B/s | 100 B/s | 4.5× | 4× – 5× | 3× | met |`},
+		"ratios.svg":  {"4.5× met", "107 µs"},
+	} {
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		check.NoError(t, err)
+		for _, want := range wanted {
+			if !bytes.Contains(text, []byte(want)) {
+				t.Errorf("%s lacks %q:\n%s", name, want, text)
+			}
+		}
+		for _, unwanted := range []string{"<b>a", "NaN", "Inf", "ZgotmplZ", "<script", "src="} {
+			check.Equal(t, name+" has "+unwanted, bytes.Contains(text, []byte(unwanted)), false)
+		}
+		if name == "ratios.svg" {
+			check.NoError(t, xml.Unmarshal(text, new(struct{})))
+		}
+	}
+}
+
+func FuzzParseAndRender(f *testing.F) {
+	seed, err := json.Marshal(example())
+	check.NoError(f, err)
+	f.Add(seed)
+	f.Add([]byte(`{"sections":[null]}`))
+	f.Add([]byte(`{"sections":[{"runs":[{"load":{"scenario":{"headline":"delivered-bytes"}},"usage":{"process_cpu_ns":1}},{}]}]}`))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if results, err := parse(text); err == nil {
+			check.NoError(t, results.writeHTML(io.Discard))
+			check.NoError(t, results.WriteMarkdown(io.Discard))
+		}
+	})
+}
