@@ -11,7 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"pandad/cmd/pandad/bench"
+	"pandad/cmd/pandad/doctor"
+	"pandad/cmd/pandad/profile"
 	"pandad/cmd/pandad/start"
+	"pandad/cmd/pandad/top"
 	"pandad/cmd/pandad/topic"
 )
 
@@ -41,6 +44,7 @@ func main() {
 			return err
 		},
 	})
+	root.AddCommand(top.Command(), profile.Command(), doctor.Command())
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 
