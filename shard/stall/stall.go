@@ -16,16 +16,17 @@ const (
 	hung = time.Second
 	// A stalled turn is looked at followSteps times per threshold.
 	followSteps = 4
-	// While no shard turns, the pause between looks grows to idleFactor thresholds. A first turn after
+	// A wake-up of an idle Go process costs up to 0.2 ms of CPU in a virtual machine.
+	// So while no shard turns, the pause between looks grows to idleFactor thresholds. A first turn after
 	// such a rest can go unseen if it is shorter than that.
-	idleFactor = 5
+	idleFactor = 10
 	minPause   = 100 * time.Microsecond
 )
 
 // Loop is a shard as the watcher sees it.
 type Loop interface {
-	// Activity returns how long the current turn has run, which is 0 while the shard sleeps or polls, the turn's
-	// number and the task group at work. Any thread may call it.
+	// Activity returns how long the current turn has run, which is 0 while the shard sleeps or polls, a number
+	// that names that turn or else the last one, and the task group at work. Any thread may call it.
 	Activity() (busyFor time.Duration, turn uint64, group string)
 }
 
@@ -116,7 +117,7 @@ func (w *watcher) look() time.Duration {
 		w.rest = 0
 		return max(pause, minPause)
 	}
-	w.rest = min(w.rest+w.threshold/followSteps, (idleFactor-1)*w.threshold)
+	w.rest = min(max(2*w.rest, w.threshold/followSteps), (idleFactor-1)*w.threshold)
 	return w.threshold + w.rest
 }
 

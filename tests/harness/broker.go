@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ type Options struct {
 	IO      string // Uring or Epoll
 	Memory  string
 	Set     []string // "key=value"
+	Flags   []string // any others
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
 }
@@ -50,7 +52,7 @@ func (o *Options) args(t testing.TB) []string {
 	for _, setting := range o.Set {
 		add("--set", setting)
 	}
-	return args
+	return append(args, o.Flags...)
 }
 
 // Broker is the broker under test. With Kafka in pandad's place, the methods
@@ -140,6 +142,21 @@ func FailToStart(t testing.TB, opts Options) string {
 		t.Fatalf("pandad ended with %v, want a failure code", p.cmd.ProcessState)
 	}
 	return p.stderr()
+}
+
+// AdminURL returns the base of the running broker's admin server.
+func (b *Broker) AdminURL() string { return b.process().adminURL }
+
+// Run runs a pandad command that must succeed, and returns its output.
+func Run(t testing.TB, args ...string) string {
+	t.Helper()
+	path, err := binary()
+	check.NoError(t, err)
+	out, err := exec.CommandContext(t.Context(), path, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("pandad %s: %v\n%s", strings.Join(args, " "), err, out)
+	}
+	return string(out)
 }
 
 // Pid returns the running broker's process id.

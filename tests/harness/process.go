@@ -25,6 +25,7 @@ type process struct {
 	cmd        *exec.Cmd
 	stderrPath string
 	addr       string        // set before ready closes
+	adminURL   string        // likewise
 	ready      chan struct{} // closed at the "ready" line
 	exited     chan struct{} // closed once cmd.ProcessState is set
 	awaited    bool          // the test has seen the exit
@@ -66,6 +67,8 @@ func (p *process) watch(stdout *bufio.Scanner) {
 	for stdout.Scan() {
 		if addr, ok := strings.CutPrefix(stdout.Text(), "kafka:"); ok {
 			p.addr = strings.TrimSpace(addr)
+		} else if url, ok := strings.CutPrefix(stdout.Text(), "admin: "); ok {
+			p.adminURL = url
 		} else if stdout.Text() == "ready" {
 			close(p.ready)
 		}
