@@ -31,8 +31,8 @@ func (m machine) checkDisk() []finding {
 	if err := cmp.Or(err, unix.Stat(dir, &file), unix.Statfs(dir, &volume)); err != nil {
 		return []finding{c.ok("%v", err).but(fatal, "Choose a --data-dir that this user can write to.")}
 	}
-	free := int64(volume.Bavail) * int64(volume.Bsize)
-	findings := []finding{c.ok("%s", m.plan.DataDir), checkFileSystem(int64(volume.Type), direct), checkSpace(free), m.checkInterrupts(file.Dev)}
+	free := int64(volume.Bavail) * volume.Bsize
+	findings := []finding{c.ok("%s", m.plan.DataDir), checkFileSystem(volume.Type, direct), checkSpace(free), m.checkInterrupts(file.Dev)}
 	if free < 2*scratchBytes {
 		return append(findings, check("disk speed").ok("not measured").but(note, "Free "+bytesSize(int64(2*scratchBytes))+" and run this again."))
 	}

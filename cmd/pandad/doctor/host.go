@@ -145,10 +145,8 @@ func (m machine) checkPriority() finding {
 }
 
 func (m machine) checkHugePages() finding {
-	const (
-		c       check = "huge pages"
-		setting       = "/sys/kernel/mm/transparent_hugepage/enabled"
-	)
+	const c check = "huge pages"
+	const setting = "/sys/kernel/mm/transparent_hugepage/enabled"
 	_, rest, found := strings.Cut(m.read(setting), "[")
 	mode, _, _ := strings.Cut(rest, "]")
 	switch {
