@@ -43,9 +43,10 @@ type Plan struct {
 type Assembly struct {
 	Shards []*shard.Shard
 
-	plan    Plan
-	nodes   []*cluster.Node
-	servers []*conn.Server
+	plan      Plan
+	nodes     []*cluster.Node
+	servers   []*conn.Server
+	protocols []*kafka.Server
 	// The first shard alone uses the rest.
 	life              *reactor.Flow
 	draining, stopped bool
@@ -63,7 +64,8 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes, Idle: config.ConnectionMaxIdle,
 	}
 	for _, node := range a.nodes {
-		a.servers = append(a.servers, conn.NewServer(node.Shard, kafka.NewServer(node, kafka.Address{Host: plan.Host, Port: plan.Port}), limits))
+		protocol := kafka.NewServer(node, kafka.Address{Host: plan.Host, Port: plan.Port})
+		a.protocols, a.servers = append(a.protocols, protocol), append(a.servers, conn.NewServer(node.Shard, protocol, limits))
 	}
 	// A flow must be made on the thread that will run it.
 	reactors[0].Defer(reactor.TaskFunc(func() { a.life = a.Shards[0].Control.Go(a.live) }))
@@ -103,6 +105,13 @@ func (a *Assembly) Drain() {
 		a.life.Wake()
 		a.Shards[0].Wake()
 	}
+}
+
+// Move takes a partition to the shard to, as the broker does by itself under lasting imbalance.
+// It runs on the first shard, once the broker is ready.
+func (a *Assembly) Move(topic cluster.ID, partition int32, to int) {
+	a.nodes[0].Move(topic, partition, to)
+	a.Shards[0].Wake()
 }
 
 func (a *Assembly) stop(cause error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 	"pandad/net/admin"
 	"pandad/reactor"
 	"pandad/shard"
+	"pandad/shard/stall"
 	"pandad/storage"
 )
 
@@ -35,6 +37,7 @@ type Broker struct {
 	assembly *Assembly
 	gateway  *shard.Gateway
 	ready    atomic.Bool
+	looks    looks
 	// cause is why the broker stopped by itself. It is set before done is closed.
 	cause error
 	done  chan struct{}
@@ -80,7 +83,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.onStop(func() { _ = unix.Close(bound.kafkaFD) })
-	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load})
+	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load, Status: b.Status})
 	b.onStop(func() { _ = adminServer.Close() })
 
 	backend, err := chooseBackend(r, lock, shard.NewLogger(r.log))
@@ -109,6 +112,17 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.onStop(b.gateway.Close)
+
+	var loops []stall.Loop
+	for _, s := range b.assembly.Shards {
+		s.Observe(strconv.Itoa(s.ID), r.stallThreshold)
+		loops = append(loops, s.Reactor)
+		if r.poll {
+			s.NeverSleep()
+			s.Memory.Pool.Prefault()
+		}
+	}
+	b.onStop(stall.Watch(loops, r.stallThreshold, shard.NewLogger(r.log)))
 	return threads, nil
 }
 
@@ -157,20 +171,4 @@ func (b *Broker) Stop() error {
 	}
 	<-b.done
 	return b.cause
-}
-
-// StorageStats returns each shard's counters, or nil once the broker has stopped.
-func (b *Broker) StorageStats() []storage.Stats {
-	var all []storage.Stats
-	answer := make(chan storage.Stats, 1)
-	for id, node := range b.assembly.nodes {
-		b.gateway.Post(id, func() { answer <- node.Store.Stats() })
-		select {
-		case stats := <-answer:
-			all = append(all, stats)
-		case <-b.done:
-			return nil
-		}
-	}
-	return all
 }

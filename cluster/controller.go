@@ -29,15 +29,15 @@ type Controller struct {
 	log   *storage.Log
 	boot  uint32
 	turns *reactor.Crew
-	// purges removes deleted topics' files, so that no change waits for that.
-	purges         *reactor.Crew
+	// purges removes deleted topics' files and moves takes partitions to other shards, so that no change waits for those.
+	purges, moves  *reactor.Crew
 	nextProducerID int64
 }
 
 func (c *Controller) init(first *Node, fail func(error)) {
 	*c = Controller{
 		node: first, fail: fail, state: newState(first.Settings.Topic),
-		turns: first.Shard.Control.NewCrew(1), purges: first.Shard.Control.NewCrew(1),
+		turns: first.Shard.Control.NewCrew(1), purges: first.Shard.Control.NewCrew(1), moves: first.Shard.Control.NewCrew(1),
 	}
 	c.log = first.Store.NewLog(metadataKey, storage.Options{SegmentBytes: metadataSegmentBytes, Essential: true}, c.state)
 }
@@ -89,8 +89,16 @@ func (c *Controller) awaitPublish(f *reactor.Flow, deleted []*Topic) {
 		return
 	}
 	c.purges.Add(reactor.JobFunc(func(f *reactor.Flow) {
+		// Every shard lets go before any removes, because a partition's files may be in use away from its home.
+		_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+			for _, p := range abandoned[on.ID] {
+				p.Log().AwaitRelease(f)
+				f.AwaitTurn()
+			}
+			return nil
+		})
 		c.awaitHealthy(f, c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
-			return nodes[on.ID].awaitPurge(f, deleted, abandoned[on.ID])
+			return nodes[on.ID].awaitRemove(f, deleted)
 		}))
 		c.turns.Add(reactor.JobFunc(func(f *reactor.Flow) { c.awaitCommit(f, commandsFor(commandPurged, deleted)...) }))
 	}))

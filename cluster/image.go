@@ -32,6 +32,8 @@ type Topic struct {
 	// firstBoot is the start in which the topic was created. Its leader epoch is 0 then, and rises with each start.
 	firstBoot uint32
 	config    partition.Config
+	// moved has the shards of the partitions that have left their homes since the start.
+	moved map[int32]int
 }
 
 // Has reports whether the topic, which may be nil, has the partition.
@@ -39,6 +41,13 @@ func (t *Topic) Has(index int32) bool { return t != nil && index >= 0 && index <
 
 // ShardOf returns the shard, of count, that owns a partition.
 func (t *Topic) ShardOf(index int32, count int) int {
+	if id, moved := t.moved[index]; moved {
+		return id
+	}
+	return t.homeOf(index, count)
+}
+
+func (t *Topic) homeOf(index int32, count int) int {
 	return int((t.slot + int64(index)) % int64(count))
 }
 

@@ -19,8 +19,15 @@ type Node struct {
 	controller *Controller
 	host       *partition.Host
 	image      *Image
-	// hosted has the partitions of each topic that were used since the start, by index divided by the shard count.
-	hosted map[ID][]*partition.Partition
+	// hosted has the partitions of each topic that were used since the start.
+	hosted map[ID]*hostedTopic
+	moves  int64
+}
+
+type hostedTopic struct {
+	// atHome is by index divided by the shard count. guests have moved here.
+	atHome []*partition.Partition
+	guests map[int32]*partition.Partition
 }
 
 // NewNodes returns a node for each shard. They serve once AwaitStart has returned.
@@ -32,7 +39,7 @@ func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tun
 		store := storage.NewStore(s, tuning, func(err error) { fail(s, err) })
 		nodes[id] = &Node{
 			Shard: s, Settings: config, Store: store, all: nodes, controller: controller,
-			host: partition.NewHost(s, store, config.ProducerIDExpiration), hosted: map[ID][]*partition.Partition{},
+			host: partition.NewHost(s, store, config.ProducerIDExpiration), hosted: map[ID]*hostedTopic{},
 		}
 	}
 	controller.init(nodes[0], func(err error) { fail(shards[0], err) })
@@ -45,29 +52,62 @@ func (n *Node) Image() *Image { return n.image }
 // Peer returns another shard's node, for a message that will use it on that shard.
 func (n *Node) Peer(id int) *Node { return n.all[id] }
 
-// Partition returns a partition of t that this shard owns, or nil if this shard does not know t.
+// Traffic returns that of the shard's partitions.
+func (n *Node) Traffic() partition.Traffic { return n.host.Traffic() }
+
+// Moves counts the partitions that have moved away from the shard.
+func (n *Node) Moves() int64 { return n.moves }
+
+// Partition returns a partition of t, or nil if this shard does not know t or no longer owns the partition.
 func (n *Node) Partition(t *Topic, index int32) *partition.Partition {
+	if p := n.find(t, index); p != nil {
+		return p
+	}
+	if t = n.image.ByID(t.ID); t == nil || t.ShardOf(index, n.Shard.Count) != n.Shard.ID {
+		return nil
+	}
+	return n.newPartition(t, index)
+}
+
+func (n *Node) find(t *Topic, index int32) *partition.Partition {
+	switch hosted := n.hosted[t.ID]; {
+	case hosted == nil:
+		return nil
+	case t.homeOf(index, n.Shard.Count) == n.Shard.ID:
+		return hosted.atHome[int(index)/n.Shard.Count]
+	default:
+		return hosted.guests[index]
+	}
+}
+
+func (n *Node) newPartition(t *Topic, index int32) *partition.Partition {
+	p := n.host.New(t.key(index), &t.config, n.image.LeaderEpoch(t))
+	n.place(t, index, p)
+	return p
+}
+
+func (n *Node) place(t *Topic, index int32, p *partition.Partition) {
 	hosted := n.hosted[t.ID]
 	if hosted == nil {
-		if n.image.ByID(t.ID) == nil {
-			return nil
-		}
-		hosted = make([]*partition.Partition, int(t.Partitions-1)/n.Shard.Count+1)
+		hosted = &hostedTopic{atHome: make([]*partition.Partition, int(t.Partitions-1)/n.Shard.Count+1)}
 		n.hosted[t.ID] = hosted
 	}
-	p := &hosted[int(index)/n.Shard.Count]
-	if *p == nil {
-		*p = n.host.New(t.key(index), &t.config, n.image.LeaderEpoch(t))
+	if t.homeOf(index, n.Shard.Count) == n.Shard.ID {
+		hosted.atHome[int(index)/n.Shard.Count] = p
+		return
 	}
-	return *p
+	if hosted.guests == nil {
+		hosted.guests = map[int32]*partition.Partition{}
+	}
+	hosted.guests[index] = p
 }
 
 // adopt switches to image, in which deleted are gone. It returns their partitions, which refuse all work from now on.
 func (n *Node) adopt(image *Image, deleted []*Topic) (abandoned []*partition.Partition) {
 	n.image = image
 	for _, t := range deleted {
-		for _, p := range n.hosted[t.ID] {
-			if p != nil {
+		for index := int32(0); index < t.Partitions && n.hosted[t.ID] != nil; index++ {
+			if p := n.find(t, index); p != nil {
 				abandoned = append(abandoned, p)
 			}
 		}
@@ -79,16 +119,12 @@ func (n *Node) adopt(image *Image, deleted []*Topic) (abandoned []*partition.Par
 	return abandoned
 }
 
-// awaitPurge removes this shard's files of deleted topics.
-func (n *Node) awaitPurge(f *reactor.Flow, deleted []*Topic, abandoned []*partition.Partition) error {
-	for _, p := range abandoned {
-		p.Log().AwaitRelease(f)
-		f.AwaitTurn()
-	}
+// awaitRemove removes this shard's share of the files of deleted topics.
+func (n *Node) awaitRemove(f *reactor.Flow, deleted []*Topic) error {
 	var keys []storage.Key
 	for _, t := range deleted {
 		for index := range t.Partitions {
-			if t.ShardOf(index, n.Shard.Count) == n.Shard.ID {
+			if t.homeOf(index, n.Shard.Count) == n.Shard.ID {
 				keys = append(keys, t.key(index))
 			}
 		}

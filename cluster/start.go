@@ -37,6 +37,9 @@ func AwaitStart(f *reactor.Flow, nodes []*Node) error {
 		c.awaitCommit(f, idCommand(commandFound, c.newID()))
 	}
 	c.awaitPublish(f, slices.Clone(c.state.doomed))
+	if len(nodes) > 1 {
+		c.node.Shard.Control.Go(c.balance)
+	}
 	return nil
 }
 

@@ -64,6 +64,12 @@ func (s *state) add(t *Topic) {
 	s.nextSlot = max(s.nextSlot, t.slot+int64(t.Partitions))
 }
 
+// replace puts t in the place of the topic with its id.
+func (s *state) replace(t *Topic) {
+	s.topics[slices.Index(s.topics, s.byID[t.ID])] = t
+	s.byID[t.ID], s.byName[t.Name], s.byFoldedName[foldName(t.Name)] = t, t, t
+}
+
 func (s *state) remove(id ID) {
 	t := s.byID[id]
 	if t == nil {

@@ -55,6 +55,7 @@ type admitter Partition
 
 func (r *admitter) Run() {
 	p := (*Partition)(r)
+	p.wakeMover()
 	for p.held.Len() > 0 {
 		err := p.log.Admit(r)
 		if errors.Is(err, storage.ErrPending) {
@@ -72,6 +73,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		a.refuse(refusal)
 		return true
 	}
+	p.count(&p.host.produced, len(a.Records))
 	batch := p.validate(a)
 	if batch == nil {
 		return true

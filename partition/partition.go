@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/reactor"
+	"pandad/reactor/meter"
 	"pandad/shard"
 	"pandad/storage"
 	"pandad/storage/record"
@@ -29,6 +30,9 @@ type Host struct {
 	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
 	producers     reactor.List[producer]
 	producerLimit int
+
+	produced, fetched int64
+	traffic           meter.Traffic[*Partition]
 }
 
 // NewHost returns a host that forgets a producer which has been silent for producerExpiry.
@@ -60,6 +64,10 @@ type Partition struct {
 	held, flying reactor.Queue[*Append]
 	lastIndex    uint64
 	watches      reactor.List[Watch]
+
+	usage     meter.Usage
+	mover     *reactor.Flow
+	abandoned bool
 }
 
 // New returns a partition that is loaded from disk when it is first used.
@@ -72,9 +80,11 @@ func (h *Host) New(key storage.Key, config *Config, leaderEpoch int32) *Partitio
 // Log returns the partition's log, for recovery and deletion.
 func (p *Partition) Log() *storage.Log { return p.log }
 
-// Abandon fails everything that waits on a partition that is being deleted.
+// Abandon fails everything that waits on a partition that is being deleted, or has moved.
 func (p *Partition) Abandon() {
+	p.abandoned = true
 	p.log.Abandon()
+	p.wakeMover()
 	for _, waiting := range []*reactor.Queue[*Append]{&p.flying, &p.held} {
 		for waiting.Len() > 0 {
 			a := waiting.Pop()
@@ -111,6 +121,7 @@ func (m *machine) Advanced() {
 		m.flying.Pop().Waiter.OnAppended()
 	}
 	(*Partition)(m).wakeWatches()
+	(*Partition)(m).wakeMover()
 }
 
 // Snapshot appends the epochs and then the producers.

@@ -31,3 +31,13 @@ func newBudget(r *reactor.Reactor, memory int) Budget {
 		Scratch:   pool.NewAccount(part),
 	}
 }
+
+// Each visits the accounts.
+func (b *Budget) Each(visit func(name string, account *reactor.Account)) {
+	visit("requests", b.Requests)
+	visit("replies", b.Replies)
+	visit("unwritten", b.Unwritten)
+	visit("tails", b.Tails)
+	visit("cold", b.Cold)
+	visit("scratch", b.Scratch)
+}

@@ -47,6 +47,7 @@ type lane struct {
 	// sender has admitted: while any backlog is waiting, its shard is Congested and admits no more.
 	backlog reactor.Queue[envelope]
 	active  bool
+	sent    int64
 }
 
 func newLane(capacity int, sender, receiver waker) *lane {
@@ -54,6 +55,7 @@ func newLane(capacity int, sender, receiver waker) *lane {
 }
 
 func (l *lane) send(e envelope) {
+	l.sent++
 	if l.backlog.Len() > 0 || !l.queue.push(e) {
 		l.backlog.Push(e)
 	}

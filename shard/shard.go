@@ -59,6 +59,12 @@ func (s *Shard) Send(to int, message Message, step Step) {
 	s.port.send(s.port.outbound[to], envelope{message, step})
 }
 
+// Lane returns how many messages were sent to another shard, and how many of those it has not taken yet.
+func (s *Shard) Lane(to int) (sent int64, depth int) {
+	l := s.port.outbound[to]
+	return l.sent, int(uint64(l.sent) - l.queue.head.Load())
+}
+
 // Congested reports whether another thread is not keeping up with this shard's messages.
 // New requests should then wait for WhenClear.
 func (s *Shard) Congested() bool { return s.port.congested }

@@ -166,6 +166,7 @@ func (l *Log) awaitCheckpoint(f *reactor.Flow) {
 		return // the store has failed, and the pin stays
 	}
 	state.running = false
+	l.store.stats.Checkpoints++
 	at := slices.Index(c.running, l)
 	c.running = slices.Delete(c.running, at, at+1)
 	if !state.takenInReplay {

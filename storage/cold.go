@@ -13,10 +13,11 @@ const maxColdRead = 1 << 20
 type readKind uint8
 
 const (
-	readNothing readKind = iota
-	readLoad             // the checkpoint
-	readIndex            // the index of the segment that holds offset
-	readSpans            // about size bytes of spans, from the one that holds offset
+	readNothing  readKind = iota
+	readLoad              // the checkpoint
+	readIndex             // the index of the segment that holds offset
+	readExpected          // nothing yet: another shard still has the log
+	readSpans             // about size bytes of spans, from the one that holds offset
 )
 
 // readState is a log's one read from disk at a time, and what readers have left behind.
@@ -105,7 +106,7 @@ func (job *readJob) Work(f *reactor.Flow) {
 	} else if l.err == nil {
 		l.cacheTail()
 	}
-	l.wakeDeleter()
+	l.wakeCloser()
 }
 
 func (l *Log) awaitReadKind(f *reactor.Flow) error {

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"io/fs"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -25,6 +26,10 @@ type commit struct {
 	entries []commitEntry
 	// pending counts the writes that are not flushed yet.
 	pending int
+	// appends says that somebody is waiting for the commit. bytes counts all of its writes.
+	appends     bool
+	bytes       int
+	submittedAt time.Duration
 }
 
 // commitEntry is one record of a commit.
@@ -172,6 +177,7 @@ func (c *commit) beginRecord() int {
 
 func (c *commit) endRecord(start int, kind recordKind, l *Log, seg *segment, from, end point) {
 	l.sequence++
+	c.appends = true
 	header := recordHeader{
 		kind: kind, newSegment: seg != l.journalling, key: l.key, sequence: l.sequence, pos: from.pos, index: from.index,
 	}
@@ -229,6 +235,7 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 	s.files.use(seg)
 	s.shard.Submit(&write.op)
 	s.stats.Extents++
+	c.bytes += int(blocksEnd - l.written)
 
 	start := c.beginRecord()
 	c.data = l.appendExtent(c.data, seg, from, last)
@@ -294,7 +301,7 @@ func (e *commitEntry) finish() {
 		l.upkeep.flow.Wake()
 	}
 	l.resumeJournalling()
-	l.wakeDeleter()
+	l.wakeCloser()
 }
 
 // resumeJournalling puts a log that was waiting for something back in line.

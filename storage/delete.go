@@ -9,9 +9,11 @@ import (
 
 func (l *Log) deleted() bool { return l.err != nil && errors.Is(l.err, ErrDeleted) }
 
-func (l *Log) wakeDeleter() {
-	if l.upkeep.deleter != nil {
-		l.upkeep.deleter.Wake()
+func (l *Log) wakeCloser() {
+	for _, f := range [...]*reactor.Flow{l.upkeep.deleter, l.upkeep.mover} {
+		if f != nil {
+			f.Wake()
+		}
 	}
 }
 
@@ -22,6 +24,7 @@ func (l *Log) Abandon() {
 	if l.upkeep.flow != nil {
 		l.upkeep.flow.Wake()
 	}
+	l.wakeCloser()
 }
 
 // AwaitRelease frees the memory, files and journal space of an abandoned log, once the kernel is done with them.

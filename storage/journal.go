@@ -150,8 +150,8 @@ func (j *journal) submit(c *commit) {
 	j.latest, j.witnessDue = c.header, false
 	if len(c.entries) > 0 {
 		j.recordsEnd = j.head
-		j.store.stats.Commits++
 	}
+	c.submittedAt, c.bytes = j.store.shard.Now(), c.bytes+len(padded)
 	j.commits.Push(c)
 }
 
@@ -162,6 +162,10 @@ func (j *journal) acknowledge() {
 		c := j.commits.Pop()
 		j.durable = c.header.at + c.header.padded()
 		j.ring.recycle(c.header.oldest)
+		if c.appends {
+			j.store.stats.CommitTime.Observe(j.store.shard.Now() - c.submittedAt)
+			j.store.stats.CommitBytes.Observe(c.bytes)
+		}
 		for i := range c.entries {
 			c.entries[i].finish()
 		}

@@ -100,6 +100,9 @@ func AwaitReady(f *reactor.Flow, try func(retry reactor.Task) error) error {
 	return err
 }
 
+// Key returns the log's name.
+func (l *Log) Key() Key { return l.key }
+
 // StartOffset returns the first offset that the log holds.
 func (l *Log) StartOffset() int64 { return l.segments[0].first.offset }
 

@@ -83,6 +83,7 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			if result.Bytes > 0 {
 				break
 			}
+			l.store.stats.Misses++
 			return pieces, result, l.startColdRead(offset, limit.Bytes, retry)
 		}
 		from := c.at.pos
@@ -92,7 +93,10 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			result = ReadResult{Bytes: result.Bytes + int(c.at.pos-from), NextOffset: c.at.offset}
 			l.reading.remember(c.at)
 		}
-		if c.cold != nil {
+		if c.cold == nil {
+			l.store.stats.TailHits++
+		} else {
+			l.store.stats.ColdHits++
 			l.readAhead(c.end.offset, limit.Bytes)
 		}
 		if c.at.pos < c.end.pos {

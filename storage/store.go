@@ -42,14 +42,6 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %s", d.File, d.Position, d.Reason)
 }
 
-// Stats counts what a store has done since the start.
-type Stats struct {
-	// Commits is the number of journal writes that held records. Each is one flush.
-	Commits int64
-	// Extents is the number of segment writes that those commits waited for. Each is one flush more.
-	Extents int64
-}
-
 // Store is one shard's storage.
 type Store struct {
 	shard     *shard.Shard
@@ -89,9 +81,6 @@ func NewStore(s *shard.Shard, tuning Tuning, onFailure func(error)) *Store {
 	store.files.store = store
 	return store
 }
-
-// Stats returns the store's counters.
-func (s *Store) Stats() Stats { return s.stats }
 
 func (s *Store) fail(err error) {
 	if !s.failed {

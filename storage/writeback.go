@@ -27,7 +27,8 @@ type upkeepState struct {
 	// housed means that the log's directory and a checkpoint in it are durable.
 	housed        bool
 	hasCheckpoint bool
-	deleter       *reactor.Flow
+	// deleter and mover wait for the log to come to rest.
+	deleter, mover *reactor.Flow
 }
 
 func (l *Log) want(w wants) {
@@ -89,7 +90,7 @@ func (job *upkeepJob) Work(f *reactor.Flow) {
 		l.want(0)
 	}
 	l.resumeJournalling()
-	l.wakeDeleter()
+	l.wakeCloser()
 }
 
 // awaitStep runs step until it succeeds, waiting out a full disk. Any other error stops the store.

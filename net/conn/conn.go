@@ -6,12 +6,13 @@ import (
 	"go.uber.org/zap"
 
 	"pandad/reactor"
+	"pandad/reactor/meter"
 )
 
 // What one connection may have in progress. Beyond either bound its next frame waits in the socket.
 const (
 	maxExchanges     = 256
-	maxExchangeBytes = 8 << 20
+	maxExchangeBytes = 16 << 20
 )
 
 // Call is the protocol's side of an Exchange.
@@ -32,6 +33,9 @@ type Part struct {
 
 // Exchange is one request and its reply. A Call embeds it.
 type Exchange struct {
+	// These are the times of the frame's first byte, of Begin and of Reply.
+	ArrivedAt, BegunAt, RepliedAt time.Duration
+
 	conn      *Conn
 	call      Call
 	frame     *reactor.Buffer
@@ -48,6 +52,9 @@ type Exchange struct {
 
 // Conn is one connection.
 type Conn struct {
+	Client Client
+
+	usage  meter.Usage
 	server *Server
 	fd     reactor.FD
 	in     input
@@ -75,6 +82,7 @@ func (c *Conn) touch() {
 func (c *Conn) Begin(e *Exchange, call Call) {
 	c.in.buffer.Retain()
 	*e = Exchange{conn: c, call: call, frame: c.in.buffer, frameSize: c.in.lastFrame, overdrawn: c.in.overdrawn}
+	e.ArrivedAt, e.BegunAt, c.in.firstByteAt = c.in.firstByteAt, c.server.shard.Now(), c.in.lastByteAt
 	if c.in.overdrawn {
 		// Only the exchange keeps the buffer, so that its reply really repays the overdraft.
 		c.in.overdrawn = false
@@ -97,13 +105,14 @@ func (e *Exchange) Conn() *Conn { return e.conn }
 // Reply sends parts, which may be none, after all earlier replies. They stay frozen until the call's Finish.
 func (e *Exchange) Reply(parts []Part) {
 	c, s := e.conn, e.conn.server
-	e.replied, e.parts = true, parts
+	e.replied, e.parts, e.RepliedAt = true, parts, s.shard.Now()
 	for _, part := range parts {
 		e.size += len(part.Bytes)
 		e.pinned += max(part.Pinned, len(part.Bytes))
 	}
 	s.shard.Memory.Replies.Charge(e.size)
 	c.out.pinned += e.pinned
+	s.traffic.Add(e.RepliedAt, c, &c.usage, e.frameSize+e.size)
 
 	e.frame.Release()
 	e.Charge(-e.charged)

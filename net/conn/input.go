@@ -30,6 +30,8 @@ type input struct {
 	ended      bool
 	buffer     *reactor.Buffer
 	start, end int
+	// firstByteAt and lastByteAt are when those bytes arrived.
+	firstByteAt, lastByteAt time.Duration
 
 	// lastFrame and largestFrame are sizes that this client has really sent.
 	lastFrame, largestFrame int
@@ -178,6 +180,9 @@ func (r *receiver) OnComplete(op *reactor.Op) {
 		// Whole frames that have arrived are still served: an acks=0 producer need not wait before it closes.
 		c.in.ended = true
 	} else {
+		if c.in.lastByteAt = c.server.shard.Now(); c.in.start == c.in.end {
+			c.in.firstByteAt = c.in.lastByteAt
+		}
 		c.in.end += op.N
 		c.in.arrived += op.N
 	}

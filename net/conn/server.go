@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"pandad/reactor"
+	"pandad/reactor/meter"
 	"pandad/shard"
 )
 
@@ -53,6 +54,7 @@ type Server struct {
 	sweep      reactor.Timer
 	expiry     reactor.Timer
 	drainer    *reactor.Flow
+	traffic    meter.Traffic[*Conn]
 }
 
 // NewServer returns a server without connections.

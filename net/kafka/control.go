@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/valyala/bytebufferpool"
@@ -25,6 +27,7 @@ type controlOp struct {
 	// large moves the work of compute off the shard. A handler sets it when its reply will be large.
 	large   bool
 	turns   *largeTurns
+	server  *Server
 	scratch *bytebufferpool.ByteBuffer
 }
 
@@ -50,7 +53,7 @@ func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) 
 }
 
 func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
-	op := &controlOp{shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
+	op := &controlOp{server: s, shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
 	c.Begin(&op.Exchange, op)
 	return op
 }
@@ -85,6 +88,7 @@ func (op *controlOp) reply(parts []conn.Part) {
 func (*controlOp) Hurry() {}
 
 func (op *controlOp) Finish() {
+	op.server.observe(op.header.Key, &op.Exchange, ownerTimes{})
 	if op.large {
 		op.turns.sent(len(op.scratch.B))
 	}
@@ -102,6 +106,16 @@ type question struct {
 
 // awaitAnswers puts questions to their partitions, with one message to each shard that owns some.
 func (s *Server) awaitAnswers(op *controlOp, questions []question) {
+	for len(questions) > 0 {
+		s.awaitRound(op, questions)
+		questions = slices.DeleteFunc(questions, func(q question) bool { return s.movedSince(q.topic, *q.code) == nil })
+		for i := range questions {
+			questions[i].topic = s.movedSince(questions[i].topic, *questions[i].code)
+		}
+	}
+}
+
+func (s *Server) awaitRound(op *controlOp, questions []question) {
 	count := s.shard.Count
 	byShard := make([][]*question, count)
 	op.compute(func() {

@@ -43,6 +43,7 @@ type fetchOp struct {
 	// enough says that the legs have been recalled.
 	enough  bool
 	timeout reactor.Timer
+	times   ownerTimes
 
 	reply []byte
 	parts []conn.Part
@@ -100,7 +101,7 @@ func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
 		err = errIsolationLevel
 	}
 	if err != nil {
-		op.Finish()
+		op.recycle()
 		return err
 	}
 	c.Begin(&op.Exchange, op)
@@ -111,7 +112,14 @@ func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
 
 	op.Charge(heapPerPartition * (len(q.Topics) + len(q.ForgottenTopics) + len(op.items)))
 	op.budget = min(int(q.MaxBytes), s.node.Settings.FetchMaxBytes, max(minFetchBytes, s.shard.Memory.Replies.Room()/4))
-	op.enough = !op.split() || q.MaxWaitMillis <= 0 || q.MinBytes <= 0
+	op.enough = q.MaxWaitMillis <= 0 || q.MinBytes <= 0
+	op.start()
+	return nil
+}
+
+func (op *fetchOp) start() {
+	s := op.server
+	op.enough = !op.split() || op.enough
 	for _, leg := range op.legs {
 		s.fetchLegs.filling[leg.owner.Shard.ID] = nil
 		op.dispatch(leg)
@@ -119,9 +127,8 @@ func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
 	if len(op.legs) == 0 {
 		op.respond(nil)
 	} else if !op.enough {
-		s.shard.Arm(&op.timeout, time.Duration(q.MaxWaitMillis)*time.Millisecond)
+		s.shard.Arm(&op.timeout, time.Duration(op.request.MaxWaitMillis)*time.Millisecond)
 	}
-	return nil
 }
 
 // selectItems lists the partitions to read: the request's, or those of its session.
@@ -154,7 +161,7 @@ func (op *fetchOp) split() bool {
 			topic, unknown = s.topic(op.header.Version, item.name, item.id)
 		}
 		if !topic.Has(item.index) {
-			item.result, allExist = partition.FetchError(unknown), false
+			item.result, item.leg, allExist = partition.FetchError(unknown), nil, false
 			continue
 		}
 		id := topic.ShardOf(item.index, s.shard.Count)
@@ -163,7 +170,7 @@ func (op *fetchOp) split() bool {
 			if leg.owner == nil {
 				leg.owner = s.node.Peer(id)
 			}
-			leg.op, leg.reported = op, 0
+			leg.op, leg.reported, leg.times = op, 0, ownerTimes{}
 			op.legs = append(op.legs, leg)
 		}
 		item.topic, item.leg = topic, leg
@@ -195,11 +202,26 @@ func (op *fetchOp) onReturn(leg *fetchLeg) {
 	if leg.urgent || op.found >= int(op.request.MinBytes) {
 		op.Hurry()
 	}
-	if !op.enough {
+	switch {
+	case !op.enough:
 		op.dispatch(leg)
-	} else if op.away == 0 {
+	case op.away > 0:
+	case op.missedAMove():
+		op.recycleLegs()
+		op.start()
+	default:
+		op.times = leg.times
 		op.respond(nil)
 	}
+}
+
+func (op *fetchOp) missedAMove() bool {
+	for i := range op.items {
+		if item := &op.items[i]; item.leg != nil && op.server.movedSince(item.topic, errorCode(item.result.Err)) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // Hurry recalls the legs that are waiting.
@@ -301,6 +323,11 @@ func (op *fetchOp) encodeItem(w *wire.FetchResponse, item *fetchItem) (recordsAt
 }
 
 func (op *fetchOp) Finish() {
+	op.server.observe(op.header.Key, &op.Exchange, op.times)
+	op.recycle()
+}
+
+func (op *fetchOp) recycleLegs() {
 	s := op.server
 	for _, leg := range op.legs {
 		if len(leg.pieces) > 0 {
@@ -309,8 +336,13 @@ func (op *fetchOp) Finish() {
 		leg.items = recycled(leg.items)
 		s.fetchLegs.spares[leg.owner.Shard.ID].Put(leg)
 	}
+	op.legs, op.found = op.legs[:0], 0
+}
+
+func (op *fetchOp) recycle() {
+	op.recycleLegs()
 	op.request.Reset()
-	op.items, op.legs, op.parts, op.reply = recycled(op.items), op.legs[:0], recycled(op.parts), recycledBytes(op.reply)
-	op.session, op.found, op.enough = nil, 0, false
-	s.fetches.Put(op)
+	op.items, op.parts, op.reply = recycled(op.items), recycled(op.parts), recycledBytes(op.reply)
+	op.session, op.times = nil, ownerTimes{}
+	op.server.fetches.Put(op)
 }

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"time"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/cluster"
@@ -26,9 +28,12 @@ type fetchLeg struct {
 	bytes  int
 	// urgent is an answer that should not wait for more bytes.
 	urgent bool
+	times  ownerTimes
 	// The owner alone uses these, so that a recall may arrive after the leg has left.
 	next             int
 	parked, recalled bool
+	// since is when the leg began to read or to wait.
+	since time.Duration
 }
 
 const (
@@ -41,7 +46,7 @@ const (
 func (leg *fetchLeg) Deliver(step shard.Step) {
 	switch step {
 	case stepRead:
-		leg.recalled = false
+		leg.recalled, leg.since = false, leg.owner.Shard.Backend().Now()
 		for _, item := range leg.items {
 			if item.partition = leg.owner.Partition(item.topic, item.index); item.partition != nil {
 				item.partition.Prepare()
@@ -56,6 +61,11 @@ func (leg *fetchLeg) Deliver(step shard.Step) {
 	case stepRelease:
 		leg.release()
 	}
+}
+
+func (leg *fetchLeg) lap(total *time.Duration) {
+	now := leg.owner.Shard.Backend().Now()
+	*total, leg.since = *total+now-leg.since, now
 }
 
 func (leg *fetchLeg) release() {
@@ -78,6 +88,7 @@ func (leg *fetchLeg) Run() {
 			return
 		}
 	}
+	leg.lap(&leg.times.work)
 	if leg.bytes >= leg.wanted || leg.urgent || leg.recalled {
 		leg.owner.Shard.Send(leg.op.server.shard.ID, leg, stepReturn)
 		return
@@ -122,5 +133,6 @@ func (w *wokenLeg) Run() {
 	for _, item := range w.items {
 		item.partition.Unwatch(&item.watch)
 	}
+	(*fetchLeg)(w).lap(&w.times.wait)
 	(*fetchLeg)(w).readAll()
 }

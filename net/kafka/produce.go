@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -30,6 +31,7 @@ type produceOp struct {
 	items []produceItem
 	legs  []*produceLeg
 	away  int
+	times ownerTimes
 	reply [1]conn.Part
 }
 
@@ -41,10 +43,12 @@ type produceItem struct {
 
 // produceLeg is the part of a request that one shard owns.
 type produceLeg struct {
-	op      *produceOp
-	owner   *cluster.Node
-	items   []*produceItem
-	waiting int
+	op         *produceOp
+	owner      *cluster.Node
+	items      []*produceItem
+	waiting    int
+	appendedAt time.Duration
+	times      ownerTimes
 }
 
 const (
@@ -56,7 +60,7 @@ func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
 	op := s.produces.Get()
 	op.server, op.header = s, *header
 	if err := op.request.Decode(body, header.Version); err != nil {
-		op.Finish()
+		op.recycle()
 		return err
 	}
 	c.Begin(&op.Exchange, op)
@@ -126,12 +130,15 @@ func (leg *produceLeg) Deliver(step shard.Step) {
 		return
 	}
 	if leg.op.away--; leg.op.away == 0 {
+		leg.op.times = leg.times
 		leg.op.respond()
 	}
 }
 
 // append runs on the owner.
 func (leg *produceLeg) append() {
+	clock := leg.owner.Shard.Backend()
+	start := clock.Now()
 	leg.waiting = 1
 	for _, item := range leg.items {
 		if p := leg.owner.Partition(item.topic, item.index); p == nil {
@@ -140,12 +147,15 @@ func (leg *produceLeg) append() {
 			leg.waiting++
 		}
 	}
+	leg.appendedAt = clock.Now()
+	leg.times.work = leg.appendedAt - start
 	leg.OnAppended()
 }
 
 // OnAppended runs on the owner.
 func (leg *produceLeg) OnAppended() {
 	if leg.waiting--; leg.waiting == 0 {
+		leg.times.wait = max(0, leg.owner.Shard.Now()-leg.appendedAt)
 		leg.owner.Shard.Send(leg.op.server.shard.ID, leg, stepAppended)
 	}
 }
@@ -191,6 +201,12 @@ func forOldClients(err *kerr.Error, old bool) *kerr.Error {
 func (*produceOp) Hurry() {}
 
 func (op *produceOp) Finish() {
+	op.server.observe(op.header.Key, &op.Exchange, op.times)
+	op.recycle()
+}
+
+func (op *produceOp) recycle() {
+	op.times = ownerTimes{}
 	s := op.server
 	for _, leg := range op.legs {
 		leg.items = recycled(leg.items)

@@ -15,6 +15,7 @@ import (
 	"pandad/net/conn"
 	"pandad/net/wire"
 	"pandad/reactor"
+	"pandad/reactor/meter"
 	"pandad/shard"
 )
 
@@ -29,7 +30,7 @@ type Server struct {
 	shard   *shard.Shard
 	node    *cluster.Node
 	address Address
-	apis    []api
+	apis    []servedAPI
 	// header is that of the request being started.
 	header wire.Header
 
@@ -39,13 +40,18 @@ type Server struct {
 	fetchLegs   legs[fetchLeg]
 	sessions    sessions
 	large       largeTurns
+	slowest     meter.Recent[slowRequest]
 }
 
 // NewServer returns the server of node's shard.
 func NewServer(node *cluster.Node, address Address) *Server {
 	s := node.Shard
+	var apis []servedAPI
+	for _, row := range apiTable() {
+		apis = append(apis, servedAPI{row, new(timings)})
+	}
 	return &Server{
-		shard: s, node: node, address: address, apis: apiTable(),
+		shard: s, node: node, address: address, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
 		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
 		large:    largeTurns{limit: s.Memory.Replies.Limit() / 2},
 		sessions: newSessions(s, node.Settings.FetchSessionSlots),
@@ -59,6 +65,11 @@ type api struct {
 	// frameLimit bounds a request. Decoding a control request takes up to about 100 times its size.
 	frameLimit int
 	serve      func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error
+}
+
+type servedAPI struct {
+	api
+	timings *timings
 }
 
 const (
@@ -85,7 +96,7 @@ func apiTable() []api {
 	}
 }
 
-func (s *Server) api(key int16) *api {
+func (s *Server) api(key int16) *servedAPI {
 	for i := range s.apis {
 		if s.apis[i].key.Int16() == key {
 			return &s.apis[i]
@@ -115,11 +126,12 @@ func (s *Server) Serve(c *conn.Conn, frame []byte) error {
 	if *header, body, err = wire.ParseHeader(frame); err != nil {
 		return err
 	}
+	c.Client.Set(header.ClientID)
 	switch found := s.api(header.Key); {
 	case found.minVersion <= header.Version && header.Version <= found.maxVersion:
 		err = found.serve(s, c, header, body)
 	case found.key == kmsg.ApiVersions:
-		s.refuseAPIVersions(c, header, found)
+		s.refuseAPIVersions(c, header, &found.api)
 	default:
 		err = wire.ErrUnsupportedVersion
 	}
@@ -142,6 +154,17 @@ func (s *Server) topic(version int16, name []byte, id wire.TopicID) (*cluster.To
 		return t, kerr.UnknownTopicOrPartition
 	}
 	return nil, kerr.UnknownTopicID
+}
+
+// movedSince returns the current form of topic, if code may only mean that a partition has moved to another shard.
+func (s *Server) movedSince(topic *cluster.Topic, code int16) *cluster.Topic {
+	if topic == nil || code != kerr.UnknownTopicOrPartition.Code {
+		return nil
+	}
+	if current := s.node.Image().ByID(topic.ID); current != topic {
+		return current
+	}
+	return nil
 }
 
 func errorCode(err *kerr.Error) int16 {

@@ -206,5 +206,8 @@ func (f *files) freeSpace(op *reactor.Op) error {
 		return err
 	}
 	op.Size = int64(volume.Bavail * uint64(volume.Frsize))
+	if volume.Blocks == 0 {
+		op.Size = 1 << 50 // ramfs, for one, has no size
+	}
 	return nil
 }

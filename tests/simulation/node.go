@@ -65,6 +65,9 @@ func (s *scenario) start() {
 		len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
 	n.drain = assembly.Drain
+	if len(assembly.Shards) > 1 && s.oneIn(2) {
+		n.moveNowAndThen(assembly, s.between(1, 30))
+	}
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{
 		LevelKey: "level", MessageKey: "message", EncodeLevel: zapcore.CapitalLevelEncoder, EncodeDuration: zapcore.StringDurationEncoder,
 	})
@@ -74,10 +77,28 @@ func (s *scenario) start() {
 	}
 }
 
+// moveNowAndThen takes count random partitions to random shards, which no client may notice.
+func (n *node) moveNowAndThen(assembly *broker.Assembly, count int) {
+	n.world.After(n.spread(100*time.Microsecond, 50*time.Millisecond), func() {
+		if !n.process.Alive() || n.stopped || count == 0 {
+			return
+		}
+		if usable := n.livePartitions(true); n.ready && len(usable) > 0 {
+			p := n.pick(usable...)
+			assembly.Move(p.topic.id, p.index, n.between(0, len(assembly.Shards)-1))
+			count--
+		}
+		n.moveNowAndThen(assembly, count)
+	})
+}
+
 // Write takes a line of the broker's log.
 func (n *node) Write(entry []byte) (int, error) {
 	line := strings.TrimSpace(string(entry))
 	n.logf("broker: %s", line)
+	if strings.Contains(line, "moved a partition") {
+		n.seen[partitionMoved]++
+	}
 	if strings.HasPrefix(line, zapcore.ErrorLevel.CapitalString()) {
 		n.complaints = append(n.complaints, line)
 		if !n.damaged && !n.faultStruck() {

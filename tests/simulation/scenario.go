@@ -24,6 +24,7 @@ const patience = 2 * time.Minute
 const (
 	endedBeforeReady  = "end during recovery"
 	failStop          = "stop after a disk fault"
+	partitionMoved    = "partition moved"
 	topicDeleted      = "topic deleted"
 	retryDeduplicated = "retry deduplicated"
 	produceRefused    = "produce refused on a full disk"

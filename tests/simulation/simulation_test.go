@@ -77,7 +77,7 @@ func TestCrashes(t *testing.T) {
 		count = 50
 	}
 	playSeeds(t, count, crashes, string(powerLoss), string(kill), string(cleanStop), failStop, endedBeforeReady,
-		topicDeleted, retryDeduplicated, produceRefused, incrementalFetch)
+		topicDeleted, partitionMoved, retryDeduplicated, produceRefused, incrementalFetch)
 }
 
 func TestBitFlips(t *testing.T) {

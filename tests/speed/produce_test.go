@@ -123,10 +123,14 @@ func BenchmarkProduceWide(b *testing.B) {
 	started := startBroker(b, "auto")
 	c := dial(b, started.Info().KafkaAddr)
 	topic := c.createTopic(partitions)
-	before := started.StorageStats()[0]
+	flushes := func() int64 {
+		all, err := started.Status()
+		must(b, err)
+		return all.Shards[0].FlushTime.Count() + all.Shards[0].Extents
+	}
+	before := flushes()
 	sent := c.roundTrips(produceFrame(topic, 0, partitions, batchOf(1)))
-	after := started.StorageStats()[0]
-	b.ReportMetric(float64(after.Commits+after.Extents-before.Commits-before.Extents)/float64(sent), "flushes/op")
+	b.ReportMetric(float64(flushes()-before)/float64(sent), "flushes/op")
 	c.expectRecords(topic.Partition(partitions-1), sent)
 }
 
