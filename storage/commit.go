@@ -139,7 +139,11 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 	}
 
 	end := seg.appended
-	if !c.bypass(l, seg, from, &end, room) {
+	large := l.worthBypassing(from, end)
+	if large && l.upkeep.writingBack {
+		return gatheredAll // in the journal it would only call for the next writeback, and so on for good
+	}
+	if !large || !c.bypass(l, seg, from, &end, room) {
 		walk := cursor{log: l, at: from, end: seg.appended}
 		walk.take(int(room), false)
 		if end = walk.at; end == from && seg == l.journalling {
@@ -204,11 +208,7 @@ func (c *commit) addEntry(start int, header *recordHeader, entry commitEntry) {
 // It moves end back to the last batch that it took, and reports false if it took none.
 func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64) bool {
 	s := c.journal.store
-	worthwhile := int64(min(s.tuning.BypassBytes, s.tuning.maxWrite()/2))
-	if end.pos-from.pos-int64(end.index-from.index)*extentEntrySize < worthwhile && !l.nextIsHuge(from, *end) {
-		return false
-	}
-	if l.options.Essential || c.pending >= maxExtents || !l.readyForBypass(seg) {
+	if c.pending >= maxExtents || !l.readyForBypass(seg) {
 		return false
 	}
 
@@ -244,13 +244,15 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 	return true
 }
 
-// nextIsHuge reports whether the first batch after from is too large for a journal write.
-func (l *Log) nextIsHuge(from, end point) bool {
-	most := l.store.tuning.maxWrite() - writeHeaderSize - recordHeaderSize
-	return end.pos-from.pos > int64(most) && l.tailHeader(from.pos).Size() > most
+// worthBypassing reports whether the batches between two points are large, or begin with one that no journal write can hold.
+func (l *Log) worthBypassing(from, end point) bool {
+	t, size := &l.store.tuning, end.pos-from.pos
+	most := t.maxWrite() - writeHeaderSize - recordHeaderSize
+	return !l.options.Essential && (size-int64(end.index-from.index)*extentEntrySize >= int64(min(t.BypassBytes, t.maxWrite()/2)) ||
+		size > int64(most) && l.tailHeader(from.pos).Size() > most)
 }
 
-// readyForBypass reports whether all of the log before seg is durable, and nothing else is writing to seg.
+// readyForBypass reports whether all of the log before seg is durable, and its file is open.
 // It has the file opened, and space reserved, ahead of need.
 func (l *Log) readyForBypass(seg *segment) bool {
 	if seg != l.applying {
@@ -259,7 +261,7 @@ func (l *Log) readyForBypass(seg *segment) bool {
 	if !seg.open || seg.reserved < min(seg.appended.pos+l.reserveStep(seg)/2, l.reserveLimit(seg)) {
 		l.want(wantSpace)
 	}
-	return seg.open && !l.upkeep.writingBack && l.durable >= seg.first.pos
+	return seg.open && l.durable >= seg.first.pos
 }
 
 func (l *Log) appendExtent(dst []byte, seg *segment, from, end point) []byte {
