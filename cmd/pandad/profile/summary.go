@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,9 @@ import (
 )
 
 const functionsShown = 15
+
+// The name of a generic function spells out whole structs.
+var typeArguments = regexp.MustCompile(`\[.*\]`)
 
 // summarize prints the shares of the task groups, and of the functions that were most often running.
 func summarize(out io.Writer, shard int, taken *pprof.Profile) error {
@@ -25,7 +29,7 @@ func summarize(out io.Writer, shard int, taken *pprof.Profile) error {
 		seen := map[string]bool{}
 		for _, location := range sample.Location {
 			for _, line := range location.Line {
-				function := line.Function.Name
+				function := typeArguments.ReplaceAllString(line.Function.Name, "[...]")
 				if len(seen) == 0 {
 					self[function] += spent
 				}

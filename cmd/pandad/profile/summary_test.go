@@ -17,7 +17,7 @@ func sample(millis int64, group string, stack ...string) *pprof.Sample {
 
 func TestSummaryCountsRecursionOnce(t *testing.T) {
 	taken := &pprof.Profile{DurationNanos: 1e9, Sample: []*pprof.Sample{
-		sample(100, "requests", "turn"), sample(300, "validate", "inflate", "inflate", "turn"),
+		sample(100, "requests", "turn"), sample(300, "validate", "inflate[go.shape.[]uint8]", "inflate[go.shape.int]", "turn"),
 	}}
 	const want = `shard 3 used 400ms of CPU in 1s
 
@@ -26,7 +26,7 @@ func TestSummaryCountsRecursionOnce(t *testing.T) {
  25.0%  requests
 
   SELF   TOTAL  FUNCTION
- 75.0%   75.0%  inflate
+ 75.0%   75.0%  inflate[...]
  25.0%  100.0%  turn
 `
 	var got strings.Builder

@@ -1,0 +1,101 @@
+// Package profiling plants trouble on one shard of a running broker, and checks that each instrument points at it.
+package profiling
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/pprof/profile"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cmd/pandad/top"
+	"pandad/tests/harness"
+	"pandad/tests/harness/check"
+	"pandad/tests/harness/raw"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// start returns a broker with two shards, and a topic whose partition p is on shard p.
+func start(t *testing.T, flags ...string) (*harness.Broker, raw.Topic) {
+	t.Helper()
+	harness.PandadOnly(t)
+	b := harness.Start(t, harness.Options{Shards: 2, Flags: flags})
+	return b, b.Dial(t).CreateTopic(2)
+}
+
+// produce sends one append over and over under a client id, until the test ends.
+func produce(t *testing.T, b *harness.Broker, clientID string, a raw.Append) {
+	conn := b.Dial(t).Conn
+	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)).AppendRequest(nil, raw.Produce(raw.ProduceVersion, -1, a), 0)
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		for t.Context().Err() == nil {
+			err := conn.SendBytes(frame)
+			if err == nil {
+				_, err = conn.ReceiveFrame()
+			}
+			if err != nil {
+				t.Errorf("produce as %q: %v", clientID, err)
+				return
+			}
+		}
+	})
+}
+
+func runTop(t *testing.T, b *harness.Broker) top.Report {
+	t.Helper()
+	var report top.Report
+	out := harness.Run(t, "top", "--admin", b.AdminURL(), "--once", "--json", "--interval", "500ms")
+	check.NoError(t, json.Unmarshal([]byte(out), &report))
+	check.Len(t, report.Shards, 2)
+	return report
+}
+
+// scrape returns each series' value by its name and labels.
+func scrape(t *testing.T, b *harness.Broker) map[string]float64 {
+	t.Helper()
+	response, err := http.Get(b.AdminURL() + "/metrics")
+	check.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	check.NoError(t, err)
+	check.Equal(t, "status of /metrics", response.StatusCode, http.StatusOK)
+	series := map[string]float64{}
+	for line := range strings.Lines(string(body)) {
+		if !strings.HasPrefix(line, "#") {
+			name, value, _ := strings.CutLast(strings.TrimSpace(line), " ")
+			series[name], err = strconv.ParseFloat(value, 64)
+			check.NoError(t, err)
+		}
+	}
+	return series
+}
+
+// samplesIn profiles a shard, and counts the samples with a function whose name contains part.
+func samplesIn(t *testing.T, b *harness.Broker, shard int, part string) (samples int64) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "cpu.prof")
+	harness.Run(t, "profile", "--admin", b.AdminURL(), "--shard", fmt.Sprint(shard), "--seconds", "1", "--output", path)
+	encoded, err := os.ReadFile(path)
+	check.NoError(t, err)
+	taken, err := profile.ParseData(encoded)
+	check.NoError(t, err)
+	taken.FilterSamplesByName(regexp.MustCompile(regexp.QuoteMeta(part)), nil, nil, nil)
+	for _, sample := range taken.Sample {
+		check.Equal(t, "shard label", sample.Label["shard"], []string{fmt.Sprint(shard)})
+		check.One(t, sample.Label["group"])
+		samples += sample.Value[0]
+	}
+	return samples
+}
