@@ -50,7 +50,9 @@ func (b *Broker) Status() (status.Broker, error) {
 		case l.latest[id] = <-answer:
 			l.asked[id] = nil
 		case <-late:
-			l.latest[id].Unanswered = len(answer) == 0
+			if l.latest[id].Unanswered = true; len(answer) > 0 {
+				l.latest[id], l.asked[id] = <-answer, nil
+			}
 		}
 		l.latest[id].ID, l.latest[id].CPU = id, b.info.CPUs[id]
 	}

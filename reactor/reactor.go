@@ -141,6 +141,7 @@ func (r *Reactor) poll(wait time.Duration) (submitted bool) {
 	if wait > 0 {
 		r.stats.Sleep += r.now - r.accounted
 		r.accounted = r.now
+		r.activity.woke.Store(int64(r.now))
 	}
 	r.activity.since.Store(int64(r.now))
 	return submitted

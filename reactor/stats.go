@@ -30,6 +30,8 @@ type Stats struct {
 type activity struct {
 	// since is when the running turn began, or 0 while the loop sleeps or yields.
 	since atomic.Int64
+	// woke is when the loop last woke from a sleep.
+	woke atomic.Int64
 	group atomic.Pointer[Group]
 }
 
@@ -74,7 +76,7 @@ func (r *Reactor) GroupTimes(yield func(name string, spent time.Duration) bool) 
 func (r *Reactor) Activity() (busyFor time.Duration, turn uint64, group string) {
 	since := r.activity.since.Load()
 	if since == 0 {
-		return 0, 0, ""
+		return 0, uint64(r.activity.woke.Load()), ""
 	}
 	group = requestsGroup
 	if g := r.activity.group.Load(); g != nil {

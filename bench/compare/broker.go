@@ -21,7 +21,7 @@ type broker struct {
 	addresses []string
 	isKafka   bool
 	settings  kafkaSettings
-	// warmed says that it has been through a first scenario.
+	// warmed says that it has been through the section's first scenario.
 	warmed  bool
 	dir     string
 	command []string

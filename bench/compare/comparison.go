@@ -23,10 +23,10 @@ type comparison struct {
 	kafka   kafkaInstall
 	workDir string
 	ownNice int
+	// brokers start on first use. Both Kafka contenders use the one named Kafka.
+	brokers map[string]*broker
 	// limited says that cgroups can limit the brokers' memory.
 	limited bool
-	// warming is set during runs that are discarded.
-	warming bool
 }
 
 func compare(ctx context.Context, o *options) (err error) {
@@ -34,11 +34,11 @@ func compare(ctx context.Context, o *options) (err error) {
 	if err != nil {
 		return err
 	}
-	c := &comparison{options: o, results: report.Results{Started: time.Now()}, ownNice: machine.Nice()}
+	c := &comparison{options: o, results: report.Results{Started: time.Now()}, ownNice: machine.Nice(), brokers: map[string]*broker{}}
 	if c.workDir, err = o.makeWorkDir(); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(c.workDir)) }()
+	defer func() { err = errors.Join(err, c.removeBrokers(), os.RemoveAll(c.workDir)) }()
 	if err := c.prepare(ctx, plan); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ var (
 		report.Throughput: {{"1g", 1, 1}, {"3g", 1, 1}, {"6g", 1, 1}, {"1g", 3, 8}},
 		report.Shared:     {{"2g", 1, 1}, {"2g", 2, 2}, {"6g", 2, 2}, {"2g", 3, 8}},
 	}
-	tuningScenarios = []string{"small", "bulk", "keyed", "latency-10000"}
+	tuningScenarios = []string{"small", "many-producers", "bulk", "keyed"}
 )
 
 const tuningLimit = 4 * time.Minute
@@ -41,11 +41,19 @@ type pace struct {
 
 var paces = map[string]pace{
 	report.Throughput: {5, 1500 * time.Millisecond},
-	report.Latency:    {5, 2500 * time.Millisecond},
+	report.Latency:    {5, 2000 * time.Millisecond},
 	report.SlowFlush:  {3, 1200 * time.Millisecond},
-	report.Clients:    {5, 1500 * time.Millisecond},
+	report.Clients:    {3, 1500 * time.Millisecond},
 	report.Shared:     {3, 1200 * time.Millisecond},
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
+}
+
+// deadlines keep the default comparison within 25 minutes. A section that would
+// end later than this after the start makes fewer runs, and says so.
+var deadlines = map[string]time.Duration{
+	report.SlowFlush: 17 * time.Minute,
+	report.Clients:   19 * time.Minute,
+	report.Shared:    24 * time.Minute,
 }
 
 var quickPace = pace{1, time.Second}
@@ -59,7 +67,7 @@ const (
 	// A broker warms up on each scenario in at most so many discarded rounds, until its
 	// compilers take less than quietCompilers of a window and it grows by less than quietGrowth.
 	warmRound                = 1500 * time.Millisecond
-	firstRounds, laterRounds = 6, 2
+	firstRounds, laterRounds = 12, 3
 	quietCompilers           = 0.03
 	quietGrowth              = 64 << 20
 

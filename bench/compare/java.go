@@ -19,11 +19,15 @@ import (
 	"pandad/bench/load"
 )
 
-const javaLabel = "java"
+const (
+	javaLabel = "java"
+	// flushingDivisor shortens the run of the flushing Kafka, which is far slower than the client.
+	flushingDivisor = 6
+)
 
 var javaScenario = load.Scenario{
 	Name: javaLabel, Headline: load.ProducedBytes, Partitions: 16, RecordBytes: 1024,
-	Description: fmt.Sprintf("Kafka's ProducerPerformance with default settings sends %d records of 1 KiB to 16 partitions; the first %d warm its JVM", javaRecords, javaWarmedBy),
+	Description: fmt.Sprintf("Kafka's ProducerPerformance with default settings sends %d records of 1 KiB to 16 partitions; the first %d warm its JVM (a sixth of each for the flushing Kafka)", javaRecords, javaWarmedBy),
 }
 
 // produceWithJava runs Kafka's own producer benchmark and counts what arrived.
@@ -52,9 +56,13 @@ func (t *turn) produceWithJava(ctx context.Context, scenario load.Scenario) (res
 		}))
 	}()
 
+	records, warmedBy := int64(javaRecords), javaWarmedBy
+	if t.topicSettings() != nil {
+		records, warmedBy = records/flushingDivisor, warmedBy/flushingDivisor
+	}
 	command := t.kafka.java("-Xmx512m", "org.apache.kafka.tools.ProducerPerformance", "--bootstrap-server", t.broker.addresses[0],
 		"--topic", topic, "--payload-file", payload, "--throughput", "-1",
-		"--num-records", strconv.Itoa(javaRecords), "--warmup-records", strconv.Itoa(javaWarmedBy))
+		"--num-records", fmt.Sprint(records), "--warmup-records", fmt.Sprint(warmedBy))
 	producer := exec.CommandContext(ctx, command[0], command[1:]...)
 	if err := t.prepareMeter(); err != nil {
 		return result, err
@@ -66,12 +74,12 @@ func (t *turn) produceWithJava(ctx context.Context, scenario load.Scenario) (res
 	if err := errors.Join(err, runErr, parseErr, t.closeWindow()); err != nil {
 		return result, err
 	}
-	result.Total = load.Counts{Records: javaRecords, Bytes: javaRecords * int64(scenario.RecordBytes)}
+	result.Total = load.Counts{Records: records, Bytes: records * int64(scenario.RecordBytes)}
 	result.Produced = load.Traffic{Counts: result.Total, RecordsPerSecond: rate, BytesPerSecond: rate * float64(scenario.RecordBytes)}
 	result.Generator.CPU = (producer.ProcessState.UserTime() + producer.ProcessState.SystemTime()).Seconds() / result.Window.Seconds()
 	result.Generator.Bottleneck = result.Generator.CPU > 0.9*float64(len(t.loadCPUs))
-	result.Verified = load.Verified{Readers: 1, Records: javaRecords, ReadBack: true}
-	return result, t.broker.readBack(ctx, topic, javaRecords)
+	result.Verified = load.Verified{Readers: 1, Records: records, ReadBack: true}
+	return result, t.broker.readBack(ctx, topic, records)
 }
 
 // The decimal mark follows the JVM's locale, and the fraction does not matter.

@@ -47,8 +47,8 @@ func (o *options) declare(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.scenarioFiles, "scenario", nil, "run this scenario `FILE`, with its own durations; repeatable")
 	flags.StringSliceVar(&o.chosen, "contenders", nil, "some of pandad, kafka, kafka-flush and the variants' labels (default all)")
 	flags.StringArrayVar(&o.variants, "variant", nil, "add a pandad with extra flags, as `LABEL=FLAGS`; repeatable")
-	flags.IntVar(&o.runs, "runs", 0, "runs of each contender (default 5, or 3 in the slow-flush and shared sections)")
-	flags.DurationVar(&o.window, "window", 0, "the measured time of a run (default 1.2s to 2.5s, by section)")
+	flags.IntVar(&o.runs, "runs", 0, "runs of each contender (default 5, or 3 in the slow-flush, clients and shared sections)")
+	flags.DurationVar(&o.window, "window", 0, "the measured time of a run (default 1.2s to 2s, by section)")
 	flags.StringVar(&o.out, "out", "compare-results", "the directory for results.json, report.html, table.md and ratios.svg")
 	flags.StringVar(&o.dataDir, "data-dir", "", "a directory on the disk to measure (default the user's cache)")
 	flags.StringVar(&o.brokerCPUList, "broker-cpus", "", "a list such as 2-3 (default the last CPU)")
@@ -62,6 +62,11 @@ func (o *options) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.kafkaAddresses, "kafka-brokers", nil, "the `HOST:PORT` of a running Kafka; nothing is started")
 	flags.StringVar(&o.pandad, "pandad", "pandad", "the binary to start")
 	flags.StringVar(&o.renderFrom, "render", "", "write the report of this results.json `FILE` again, beside it or to --out")
+}
+
+// isDefault says that no flag changed what is run, or how often.
+func (o *options) isDefault() bool {
+	return o.runs == 0 && o.window == 0 && len(o.only)+len(o.scenarioFiles)+len(o.variants) == 0 && !o.external()
 }
 
 func (o *options) external() bool { return len(o.pandadAddresses)+len(o.kafkaAddresses) > 0 }

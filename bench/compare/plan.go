@@ -14,6 +14,11 @@ import (
 
 var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Shared, report.Start}
 
+// needsOwnBrokers says that a section starts its brokers in a way of its own.
+func needsOwnBrokers(section string) bool {
+	return section == report.SlowFlush || section == report.Shared || section == report.Start
+}
+
 // relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
 const relativeLatency = "latency-70%"
 
@@ -48,7 +53,7 @@ func catalogue() map[string][]job {
 			jobs[report.Throughput] = append(jobs[report.Throughput], job{label: scenario.Name, scenario: scenario})
 		}
 	}
-	// Small requests warm a JVM soonest. A backlog restarts pandad, so it goes last.
+	// Small requests warm a JVM soonest. A backlog restarts pandad, so it goes late.
 	slices.SortStableFunc(jobs[report.Throughput], func(a, b job) int {
 		return cmp.Or(cmp.Compare(a.scenario.BacklogBytes, b.scenario.BacklogBytes), cmp.Compare(a.requestBytes(), b.requestBytes()))
 	})
@@ -82,7 +87,7 @@ func (o *options) plan() (plan []plannedSection, err error) {
 		return nil, err
 	}
 	for _, name := range sections {
-		if o.external() && (name == report.SlowFlush || name == report.Shared || name == report.Start) {
+		if o.external() && needsOwnBrokers(name) {
 			if slices.Contains(wanted, name) {
 				return nil, fmt.Errorf("the %s section starts its own brokers, so it cannot use running ones", name)
 			}
@@ -137,11 +142,11 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
 	}
-	// Jobs with the same settings share a JVM. Those with the section's own go last.
+	// Jobs with the same settings share a JVM. Those with the section's own go first.
 	slices.SortStableFunc(p.jobs, func(a, b job) int {
 		rank := func(j job) string {
 			if j.kafka == kafkaDefaults[name] {
-				return "~"
+				return ""
 			}
 			return j.kafka.String()
 		}

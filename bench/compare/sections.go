@@ -31,11 +31,20 @@ var titles = map[string]string{
 func (c *comparison) inSection(ctx context.Context, p plannedSection, body func(*stage) error) (err error) {
 	s := &stage{
 		comparison: c, section: &report.Section{Name: p.name, Title: titles[p.name]}, pace: p.pace,
-		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders, brokers: map[string]*broker{},
+		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
 	}
 	c.results.Sections = append(c.results.Sections, s.section)
 	if p.name == report.Shared || p.name == report.Start {
 		s.players = slices.DeleteFunc(slices.Clone(s.players), func(c contender) bool { return c.name == report.KafkaFlushing })
+	}
+	for _, b := range c.brokers {
+		b.warmed = false
+	}
+	// Brokers, and with them a warmed JVM, carry over between the other sections.
+	if needsOwnBrokers(p.name) {
+		if err := c.removeBrokers(); err != nil {
+			return err
+		}
 	}
 	switch p.name {
 	case report.Shared:
@@ -55,7 +64,9 @@ func (c *comparison) inSection(ctx context.Context, p plannedSection, body func(
 		}
 		defer server.stop(syscall.SIGTERM)
 	}
-	defer func() { err = errors.Join(err, s.removeBrokers()) }()
+	if needsOwnBrokers(p.name) {
+		defer func() { err = errors.Join(err, c.removeBrokers()) }()
+	}
 	if err := machine.Pin(s.loadCPUs); err != nil {
 		return err
 	}
@@ -77,13 +88,10 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 	case report.Start:
 		return s.runStarts(ctx, jobs[0])
 	}
-	for _, j := range jobs {
+	for i, j := range jobs {
+		s.allot(len(jobs) - i)
 		for _, c := range s.players {
-			// The second Kafka contender finds its JVM warmed by the first.
-			if c.name == report.KafkaFlushing && s.plays(report.Kafka) || j.label == javaLabel && !c.isKafka() {
-				continue
-			}
-			if _, err := s.warm(ctx, c, j); err != nil {
+			if err := s.warm(ctx, c, j); err != nil {
 				return err
 			}
 		}
@@ -117,7 +125,10 @@ func saturating(j job) job {
 func (s *stage) runLatency(ctx context.Context, jobs []job) error {
 	saturation := map[string]float64{}
 	for _, c := range s.players {
-		run, err := s.warm(ctx, c, saturating(jobs[0]))
+		if err := s.warm(ctx, c, saturating(jobs[0])); err != nil {
+			return err
+		}
+		run, err := s.play(ctx, c, saturating(jobs[0]))
 		if err == nil {
 			err = s.record(run, 0)
 		}
@@ -132,7 +143,8 @@ func (s *stage) runLatency(ctx context.Context, jobs []job) error {
 	if s.startsKafka() && !machine.AwaitQuiet(ctx, 10*time.Second) {
 		s.note("The machine was still pausing for over 10 ms at a time when these runs began.")
 	}
-	for _, j := range jobs {
+	for i, j := range jobs {
+		s.allot(len(jobs) - i)
 		if j.label == relativeLatency {
 			j.scenario.Rate = math.Round(saturationShare * saturation[report.Kafka])
 			if j.scenario.Validate() != nil || j.scenario.Rate == 0 {
@@ -149,6 +161,11 @@ func (s *stage) runLatency(ctx context.Context, jobs []job) error {
 			}
 			reason := "not run: it saturates at " + report.Quantity(saturation[c.name], "records/s")
 			if err := s.record(report.Run{Scenario: j.label, Contender: c.name, Failure: reason, Overloaded: true}, 0); err != nil {
+				return err
+			}
+		}
+		if i := slices.IndexFunc(able, func(c contender) bool { return c.name == report.Kafka }); i >= 0 {
+			if err := s.warm(ctx, able[i], j); err != nil {
 				return err
 			}
 		}

@@ -25,8 +25,8 @@ type stage struct {
 	dir                  string
 	brokerCPUs, loadCPUs []int
 	players              []contender
-	// brokers start on first use. Both Kafka contenders use the one named Kafka.
-	brokers map[string]*broker
+	// due is when the current job should end; zero for no limit.
+	due time.Time
 }
 
 func (s *stage) note(format string, values ...any) {
@@ -35,10 +35,10 @@ func (s *stage) note(format string, values ...any) {
 	}
 }
 
-func (s *stage) removeBrokers() (err error) {
-	for name, b := range s.brokers {
+func (c *comparison) removeBrokers() (err error) {
+	for name, b := range c.brokers {
 		err = errors.Join(err, b.remove())
-		delete(s.brokers, name)
+		delete(c.brokers, name)
 	}
 	return err
 }
@@ -106,15 +106,14 @@ type turn struct {
 	contender contender
 	broker    *broker
 	meter     *machine.Meter
-	compiling time.Duration
 }
 
 // play gives a contender the machine for one run. A run's own failure is in the
 // Run; the error is for what ends the comparison.
-func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, compiling time.Duration, err error) {
+func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, err error) {
 	t := turn{stage: s, contender: c}
 	if t.broker, err = s.brokerFor(ctx, c, j.kafka); err != nil {
-		return run, 0, err
+		return run, err
 	}
 	t.broker.signal(syscall.SIGCONT)
 	defer t.broker.signal(syscall.SIGSTOP)
@@ -127,7 +126,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, c
 	result, failure := drive(ctx, j.scenario)
 	switch {
 	case ctx.Err() != nil:
-		return run, 0, ctx.Err()
+		return run, ctx.Err()
 	case failure != nil:
 		if t.broker.process != nil {
 			failure = errors.Join(failure, t.broker.process.death())
@@ -139,7 +138,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, c
 			run.Usage = &t.meter.Usage
 		}
 	}
-	return run, t.compiling, t.broker.settle(ctx)
+	return run, t.broker.settle(ctx)
 }
 
 func (t *turn) topicSettings() map[string]string {
@@ -183,7 +182,6 @@ func (t *turn) openWindow() error {
 	if t.meter == nil {
 		return nil
 	}
-	t.compiling = -t.compilerTime()
 	return t.meter.Start()
 }
 
@@ -191,48 +189,45 @@ func (t *turn) closeWindow() error {
 	if t.meter == nil {
 		return nil
 	}
-	err := t.meter.Stop()
-	t.compiling += t.compilerTime()
-	return err
+	return t.meter.Stop()
 }
 
-// compilerTime is read only in discarded runs: going through a JVM's threads delays the load.
-func (t *turn) compilerTime() time.Duration {
-	if !t.warming {
-		return 0
+// warm repeats a job without recording it, until the broker's compilers are quiet
+// and it touches no new memory.
+func (s *stage) warm(ctx context.Context, c contender, j job) error {
+	// The second Kafka contender finds its JVM warmed by the first, and the Java client's run has its own warm-up.
+	if c.name == report.KafkaFlushing && s.plays(report.Kafka) || j.label == javaLabel && (!c.isKafka() || s.brokers[report.Kafka] != nil) {
+		return nil
 	}
-	return machine.ThreadCPU(t.broker.process.pid(), "Compiler")
-}
-
-// warm repeats a job without recording it until the broker's compilers are quiet
-// and it touches no new memory, and returns the last of those runs.
-func (s *stage) warm(ctx context.Context, c contender, j job) (report.Run, error) {
 	b, err := s.brokerFor(ctx, c, j.kafka)
 	if err != nil {
-		return report.Run{}, err
+		return err
 	}
 	rounds := firstRounds
-	switch {
-	case b.warmed && s.quick:
-		rounds = 1
-	case b.warmed:
+	if b.warmed {
 		rounds = laterRounds
 	}
+	if s.quick || s.tuneKafka {
+		rounds /= 2
+	}
+	b.warmed = true
 	j.scenario.Duration, j.scenario.BacklogBytes = warmRound, j.scenario.BacklogBytes/4
 	if !b.isKafka {
 		j.scenario.Duration /= 2
+	} else if b.process != nil {
+		// On the broker's busy CPU the compilers would take several times as long.
+		machine.MoveCompilers(b.process.pid(), s.loadCPUs, machine.Nice())
+		defer machine.MoveCompilers(b.process.pid(), s.brokerCPUs, brokerNice)
 	}
-	b.warmed, s.warming = true, true
-	defer func() { s.warming = false }()
 	for round := 1; ; round++ {
 		resident := b.residentMemory()
-		run, compiling, err := s.play(ctx, c, j)
+		run, err := s.play(ctx, c, j)
 		if err != nil {
-			return run, err
+			return err
 		}
-		if run.Load == nil || round == rounds || compiling.Seconds() < quietCompilers*run.Load.Window.Seconds() && b.residentMemory() < resident+quietGrowth {
-			s.print(run, fmt.Sprintf("warm-up %d, compiling %v", round, compiling.Round(time.Millisecond)))
-			return run, nil
+		if run.Failed() || round == rounds || run.Compiling() < quietCompilers && b.residentMemory() < resident+quietGrowth {
+			s.print(run, fmt.Sprint("warm-up ", round))
+			return nil
 		}
 	}
 }
@@ -248,11 +243,28 @@ func (s *stage) record(run report.Run, round int) error {
 	return s.results.Save(s.out)
 }
 
+// allot gives the next job an equal share of the time that the section has left.
+func (s *stage) allot(jobsLeft int) {
+	if deadline, limited := deadlines[s.section.Name]; limited && s.isDefault() {
+		s.due = time.Now().Add(time.Until(s.results.Started.Add(deadline)) / time.Duration(jobsLeft))
+	}
+}
+
 // alternate lets the contenders take turns at a job, and records each run.
 func (s *stage) alternate(ctx context.Context, j job, players []contender) error {
+	var roundStart time.Time
 	for round := range s.pace.runs {
+		if round > 0 && !s.due.IsZero() && time.Until(s.due) < time.Since(roundStart)/2 {
+			s.note("%s ended after %d of its rounds, to keep the comparison within its time; --runs lifts that limit.", j.label, round)
+			return nil
+		}
+		roundStart = time.Now()
 		for _, c := range players {
-			run, _, err := s.play(ctx, c, j)
+			if round > 0 && c.name == report.KafkaFlushing && j.scenario.BacklogBytes > 0 {
+				s.note("%s has one run of %s, which needs long to catch up with its producers.", j.label, c.name)
+				continue
+			}
+			run, err := s.play(ctx, c, j)
 			if err == nil && j.label == "bulk" && s.section.Name == report.Throughput && !s.external() && c.name == players[0].name {
 				run.DiskRate, err = s.durableRate()
 			}

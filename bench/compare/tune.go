@@ -72,10 +72,10 @@ func (s *stage) tune(ctx context.Context, jobs []job) error {
 
 func (s *stage) tryKafka(ctx context.Context, j job) (string, error) {
 	kafka := contender{name: report.Kafka}
-	if _, err := s.warm(ctx, kafka, j); err != nil {
+	if err := s.warm(ctx, kafka, j); err != nil {
 		return "", err
 	}
-	run, _, err := s.play(ctx, kafka, j)
+	run, err := s.play(ctx, kafka, j)
 	if err != nil {
 		return "", err
 	}

@@ -23,8 +23,9 @@ type tick struct {
 type logAxis struct{ low, high, from, to float64 }
 
 func newLogAxis(values []float64, from, to float64) logAxis {
-	low := math.Floor(math.Log10(slices.Min(values)))
-	return logAxis{low, max(math.Ceil(math.Log10(slices.Max(values))), low+1), from, to}
+	const overhang = 0.02 // a rate of 99.9 should not cost a decade
+	low := math.Floor(math.Log10(slices.Min(values)) + overhang)
+	return logAxis{low, max(math.Ceil(math.Log10(slices.Max(values))-overhang), low+1), from, to}
 }
 
 func (a logAxis) at(value float64) float64 {

@@ -32,6 +32,7 @@ var (
 		}
 		return float64(r.Usage.DiskBytes+r.Usage.DeferredBytes) / float64(r.Load.Produced.Bytes)
 	}}
+	compiling    = measure{"JVM compiling", "%", true, func(r Run) float64 { return 100 * r.Compiling() }}
 	generatorCPU = loadMeasure("generator's CPU", "%", true, func(l *load.Result) float64 { return 100 * l.Generator.CPU })
 	recordRate   = loadMeasure("records", "records/s", false, func(l *load.Result) float64 { return l.Produced.RecordsPerSecond })
 	diskRate     = measure{"disk's durable rate", "B/s", false, func(r Run) float64 { return r.DiskRate }}
@@ -182,7 +183,7 @@ func (r Run) String() string {
 		return "FAILED: " + r.Failure
 	}
 	var parts []string
-	for _, m := range append(headlines(r), cpuPerGB, cpuPerRecord, peakMemory, diskPerByte, generatorCPU, diskRate) {
+	for _, m := range append(headlines(r), cpuPerGB, cpuPerRecord, peakMemory, diskPerByte, compiling, generatorCPU, diskRate) {
 		if s := m.over([]Run{r}); s.runs > 0 {
 			parts = append(parts, strings.TrimPrefix(m.name+" "+s.String(), throughputName+" "))
 		}

@@ -116,7 +116,7 @@ func (s *Section) latencyTable() table {
 }
 
 func (s *Section) costTable() table {
-	measures := []measure{cpuPerGB, cpuPerRecord, peakMemory, chargedMemory, diskPerByte, generatorCPU}
+	measures := []measure{cpuPerGB, cpuPerRecord, peakMemory, chargedMemory, diskPerByte, compiling, generatorCPU}
 	t := table{Title: "Costs, medians", Head: []string{"scenario", "broker", "runs"}}
 	for _, m := range measures {
 		t.Head = append(t.Head, m.name)

@@ -79,10 +79,20 @@ type Run struct {
 // Failed says that the run was made and went wrong.
 func (r Run) Failed() bool { return r.Failure != "" && !r.Overloaded }
 
+// Compiling is the share of a core that the broker's compilers took within the window.
+func (r Run) Compiling() float64 {
+	if r.Usage == nil || r.Load == nil {
+		return 0
+	}
+	return r.Usage.CompilerCPU.Seconds() / r.Load.Window.Seconds()
+}
+
 // Usage is what a broker consumed within the measured window.
 type Usage struct {
 	// ProcessCPU covers all of its threads, io_uring's workers included.
 	ProcessCPU time.Duration `json:"process_cpu_ns"`
+	// CompilerCPU is the part of it that a JVM spent compiling.
+	CompilerCPU time.Duration `json:"compiler_cpu_ns"`
 	// KernelCPU covers the kernel's own threads, on any CPU.
 	KernelCPU time.Duration `json:"kernel_cpu_ns"`
 	// BusyCPU is how long its CPUs were not idle; 0 if it shares them with the load.

@@ -13,12 +13,24 @@ import (
 
 // Pin moves every thread of this process to some CPUs.
 func Pin(cpus []int) error {
+	defer runtime.SetDefaultGOMAXPROCS()
+	return eachThread(func(tid int) error { return unix.SchedSetaffinity(tid, cpuSet(cpus)) })
+}
+
+// MoveCompilers gives a JVM's compiler threads other CPUs and, where that is permitted, another priority.
+func MoveCompilers(pid int, cpus []int, nice int) {
+	for _, thread := range compilers(pid) {
+		_ = unix.SchedSetaffinity(thread.PID, cpuSet(cpus)) // fails if the thread has ended
+		_ = unix.Setpriority(unix.PRIO_PROCESS, thread.PID, nice)
+	}
+}
+
+func cpuSet(cpus []int) *unix.CPUSet {
 	var set unix.CPUSet
 	for _, cpu := range cpus {
 		set.Set(cpu)
 	}
-	defer runtime.SetDefaultGOMAXPROCS()
-	return eachThread(func(tid int) error { return unix.SchedSetaffinity(tid, &set) })
+	return &set
 }
 
 // SetNice sets the priority of every thread of this process.

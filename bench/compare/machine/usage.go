@@ -27,15 +27,13 @@ func ProcessCPU(pid int) (time.Duration, error) {
 	return time.Duration(now.Nano()), err
 }
 
-// ThreadCPU is the time of a process's threads whose names contain a word.
-func ThreadCPU(pid int, word string) (total time.Duration) {
-	threads, _ := procfs.AllThreads(pid) // a process that is gone has none
-	for _, thread := range threads {
-		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, word) {
-			total += time.Duration(stat.CPUTime() * float64(time.Second))
-		}
-	}
-	return total
+// compilers returns a JVM's just-in-time compiler threads; other processes have none.
+func compilers(pid int) procfs.Procs {
+	threads, _ := procfs.AllThreads(pid) // nor has a process that is gone
+	return slices.DeleteFunc(threads, func(thread procfs.Proc) bool {
+		name, _ := thread.Comm()
+		return !strings.Contains(name, " Compiler")
+	})
 }
 
 // ResidentMemory returns a process's resident set and its peak.
@@ -54,22 +52,23 @@ type Meter struct {
 	ownCPUs       []int
 	cgroup        *Cgroup
 	kernelThreads []int
+	compilers     procfs.Procs
 	start         sample
 	// Usage is set by Stop.
 	Usage report.Usage
 }
 
 type sample struct {
-	at             time.Time
-	process, idle  time.Duration
-	kernel         map[int]time.Duration
-	written, dirty int64
+	at                       time.Time
+	process, compilers, idle time.Duration
+	kernel                   map[int]time.Duration
+	written, dirty           int64
 }
 
 // NewMeter takes the CPUs that the process has to itself, if any, and its cgroup, if any.
 func NewMeter(pid int, ownCPUs []int, cgroup *Cgroup) (*Meter, error) {
 	all, err := procfs.AllProcs()
-	m := &Meter{pid: pid, ownCPUs: ownCPUs, cgroup: cgroup}
+	m := &Meter{pid: pid, ownCPUs: ownCPUs, cgroup: cgroup, compilers: compilers(pid)}
 	for _, process := range all {
 		if stat, err := process.Stat(); err == nil && stat.Flags&kernelThreadFlag != 0 {
 			m.kernelThreads = append(m.kernelThreads, process.PID)
@@ -99,9 +98,10 @@ func (m *Meter) Stop() error {
 
 func (s sample) since(start sample, cpus int) report.Usage {
 	usage := report.Usage{
-		ProcessCPU: s.process - start.process,
-		BusyCPU:    max(0, time.Duration(cpus)*s.at.Sub(start.at)-(s.idle-start.idle)),
-		DiskBytes:  s.written - start.written, DeferredBytes: s.dirty - start.dirty,
+		ProcessCPU:  s.process - start.process,
+		CompilerCPU: s.compilers - start.compilers,
+		BusyCPU:     max(0, time.Duration(cpus)*s.at.Sub(start.at)-(s.idle-start.idle)),
+		DiskBytes:   s.written - start.written, DeferredBytes: s.dirty - start.dirty,
 	}
 	for pid, used := range s.kernel {
 		usage.KernelCPU += used - start.kernel[pid]
@@ -114,6 +114,11 @@ func (m *Meter) sample() (sample, error) {
 	for _, pid := range m.kernelThreads {
 		if used, err := ProcessCPU(pid); err == nil { // idle workers exit
 			s.kernel[pid] = used
+		}
+	}
+	for _, thread := range m.compilers {
+		if stat, err := thread.Stat(); err == nil { // and so do idle compilers
+			s.compilers += time.Duration(stat.CPUTime() * float64(time.Second))
 		}
 	}
 	proc, err := procfs.NewDefaultFS()
