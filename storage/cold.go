@@ -2,6 +2,7 @@ package storage
 
 import (
 	"slices"
+	"time"
 
 	"pandad/reactor"
 	"pandad/storage/record"
@@ -28,6 +29,8 @@ type readState struct {
 	waiters reactor.Queue[reactor.Task]
 
 	cold []*chunk
+	// followedUntil is how long the log counts as having a reader at its tail.
+	followedUntil time.Duration
 	// hints are the points where the latest reads ended.
 	hints    [4]point
 	nextHint uint8
@@ -148,7 +151,7 @@ func (l *Log) awaitSpans(f *reactor.Flow, offset int64, size int) error {
 	c := l.store.cache.spares.Get()
 	*c = chunk{log: l, buffer: buffer, pos: start, size: int(to.pos - start), from: from.point, to: to.point}
 	l.reading.cold = append(l.reading.cold, c)
-	l.store.cache.touch(&l.store.cache.cold, c)
+	l.store.cache.touchCold(c, false)
 	return nil
 }
 

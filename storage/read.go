@@ -84,6 +84,9 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 				break
 			}
 			l.store.stats.Misses++
+			if l.store.shard.Now() < l.reading.followedUntil {
+				l.store.cache.boostTails()
+			}
 			return pieces, result, l.startColdRead(offset, limit.Bytes, retry)
 		}
 		from := c.at.pos
@@ -95,8 +98,10 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 		}
 		if c.cold == nil {
 			l.store.stats.TailHits++
+			l.reading.followedUntil = l.store.shard.Now() + l.store.tuning.IdleAfter
 		} else {
 			l.store.stats.ColdHits++
+			l.store.cache.touchCold(c.cold, c.at.pos == c.end.pos)
 			l.readAhead(c.end.offset, limit.Bytes)
 		}
 		if c.at.pos < c.end.pos {
@@ -155,7 +160,6 @@ func (l *Log) seek(offset int64) (cursor, bool) {
 		if c.cold = l.coldChunkOf(offset); c.cold == nil {
 			return c, false
 		}
-		l.store.cache.touch(&l.store.cache.cold, c.cold)
 		c.end = c.cold.to
 		if start.pos < c.cold.from.pos {
 			c.at = c.cold.from

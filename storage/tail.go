@@ -7,8 +7,12 @@ import (
 	"pandad/storage/record"
 )
 
-// maxChunk is the size at which a busy log's chunks stop growing.
-const maxChunk = 512 << 10
+// Chunks come in few sizes, so that the pool reuses them whatever the load: new memory is slow to touch.
+const (
+	smallChunk  = reactor.BlockSize
+	mediumChunk = 32 << 10
+	largeChunk  = 256 << 10
+)
 
 // chunk is a run of a log's bytes in memory, starting on a block boundary.
 type chunk struct {
@@ -18,8 +22,10 @@ type chunk struct {
 	size   int
 	// from and to bound the whole, verified batches of a chunk that was read from a segment.
 	from, to point
-	usedAt   time.Duration
-	cached   reactor.Link[chunk]
+	// spent says that a reader has reached to.
+	spent  bool
+	usedAt time.Duration
+	cached reactor.Link[chunk]
 }
 
 func (c *chunk) end() int64 { return c.pos + int64(c.size) }
@@ -88,12 +94,26 @@ func (l *Log) chunkWithRoom(pos int64, need int) *chunk {
 		}
 		return c
 	}
-	// Half-empty chunks must not use up the account when very many logs are active.
-	fairShare := unwritten.Limit() / (4 * (s.checkpoints.pinned.Len() + 1))
 	c := s.cache.spares.Get()
-	*c = chunk{log: l, pos: pos, buffer: unwritten.Get(max(need, min(t.growth/2, maxChunk, fairShare)))}
+	*c = chunk{log: l, pos: pos, buffer: unwritten.Get(l.nextChunkSize(need))}
 	t.chunks.Push(c)
 	return c
+}
+
+// nextChunkSize keeps the unused part of a chunk small beside what the log has taken lately, and beside the account
+// when very many logs are active.
+func (l *Log) nextChunkSize(need int) int {
+	s := l.store
+	fairShare := s.shard.Memory.Unwritten.Limit() / (4 * (s.checkpoints.pinned.Len() + 1))
+	switch affordable := max(need, min(l.tail.growth/4, fairShare)); {
+	case need > reactor.MaxVec/8*largeChunk:
+		return need // one write must be able to take the batch
+	case affordable >= largeChunk:
+		return largeChunk
+	case affordable >= mediumChunk/4 && fairShare >= mediumChunk || need >= mediumChunk:
+		return mediumChunk
+	}
+	return smallChunk
 }
 
 var zeroBlock [reactor.BlockSize]byte
