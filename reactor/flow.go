@@ -164,3 +164,34 @@ func (c *Crew) serve(f *Flow) {
 		}
 	}
 }
+
+// Gate lets a bounded number of flows through at a time, in order of arrival.
+type Gate struct {
+	// Free is how many more may enter.
+	Free              int
+	waiting           Queue[*Flow]
+	arrived, admitted uint64
+}
+
+// AwaitEnter returns when it is the flow's turn, which lasts until Leave.
+func (g *Gate) AwaitEnter(f *Flow) {
+	if g.Free > 0 {
+		g.Free--
+		return
+	}
+	g.arrived++
+	g.waiting.Push(f)
+	for ticket := g.arrived; g.admitted < ticket; {
+		f.AwaitWake()
+	}
+}
+
+// Leave passes the turn on.
+func (g *Gate) Leave() {
+	if g.waiting.Len() == 0 {
+		g.Free++
+		return
+	}
+	g.admitted++
+	g.waiting.Pop().Wake()
+}

@@ -31,7 +31,7 @@ type activity struct {
 	// since is when the running turn began, or 0 while the loop sleeps or yields.
 	since atomic.Int64
 	// woke is when the loop last woke from a sleep.
-	woke atomic.Int64
+	woke  atomic.Int64
 	group atomic.Pointer[Group]
 }
 

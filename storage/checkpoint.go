@@ -11,7 +11,7 @@ import (
 
 const (
 	// Checkpoints that may be under way: when something is running short, and when nothing is.
-	urgentCheckpoints    = upkeepFlows
+	urgentCheckpoints    = upkeepFlows - upkeepWriters
 	leisurelyCheckpoints = 2
 	// journalPerLog is how much journal each active log is worth before checkpoints start. Few logs are cheap to
 	// checkpoint, and then the ring stays small.
@@ -112,7 +112,7 @@ func (c *checkpointer) causeFor(l *Log) (checkpointCause, int) {
 	allowed := min(max(c.pinned.Len()*journalPerLog, ring/16), ring/2)
 	switch {
 	case unwritten.Room() < unwritten.Limit()/4:
-		return forMemory, urgentCheckpoints
+		return forMemory, upkeepWriters
 	case c.replaying:
 		return forSpace, 0
 	case s.journal.ring.starved() && s.journal.ring.full.Len() > 0, s.journal.head-l.checkpoint.pin > int64(allowed):
@@ -199,7 +199,7 @@ func (l *Log) awaitSnapshot(f *reactor.Flow) bool {
 			return false
 		}
 	}
-	if !l.awaitStep(f, l.awaitStoreWholeBlocks) || (!active || state.inherited) && !l.awaitStep(f, l.awaitUnreserve) {
+	if l.storableMarks(l.firstUnsettled()) > 0 && !l.awaitStep(f, l.awaitStoreWholeBlocks) || (!active || state.inherited) && !l.awaitStep(f, l.awaitUnreserve) {
 		return false
 	}
 

@@ -55,7 +55,7 @@ type diskWrite struct {
 func (j *journal) newCommit() *commit {
 	c := j.spareCommits.Get()
 	c.journal, c.header = j, writeHeader{salt: j.salt, at: j.head}
-	c.buffer = j.store.shard.Memory.Scratch.Get(j.store.tuning.maxWrite())
+	c.buffer = j.store.shard.Memory.Scratch.Get(mediumChunk)
 	c.data = c.buffer.Bytes()[:writeHeaderSize]
 	return c
 }
@@ -140,10 +140,10 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 
 	end := seg.appended
 	large := l.worthBypassing(from, end)
-	if large && l.upkeep.writingBack {
-		return gatheredAll // in the journal it would only call for the next writeback, and so on for good
-	}
 	if !large || !c.bypass(l, seg, from, &end, room) {
+		if large && (l.upkeep.writingBack || l.upkeep.reserving) {
+			return gatheredAll // in the journal it would only call for the next writeback, and so on for good
+		}
 		walk := cursor{log: l, at: from, end: seg.appended}
 		walk.take(int(room), false)
 		if end = walk.at; end == from && seg == l.journalling {
@@ -152,7 +152,7 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 			}
 			return c.waitForBypass(l, room)
 		}
-		start := c.beginRecord()
+		start := c.beginRecord(end.pos - from.pos)
 		c.data = l.copyTail(c.data, from.pos, end.pos)
 		c.endRecord(start, recordBatches, l, seg, from, end)
 	}
@@ -173,8 +173,16 @@ func (c *commit) waitForBypass(l *Log, room int64) gathered {
 	return gatheredAll
 }
 
-func (c *commit) beginRecord() int {
+// beginRecord makes room for a record whose body has at most size bytes, and returns where it starts.
+// Small commits stay in a small buffer, so that they never wait for a huge page's first touch.
+func (c *commit) beginRecord(size int64) int {
 	start := len(c.data)
+	if s := c.journal.store; start+recordHeaderSize+int(size) > cap(c.data) {
+		small := c.buffer
+		c.buffer = s.shard.Memory.Scratch.Get(s.tuning.maxWrite())
+		c.data = append(c.buffer.Bytes()[:0], c.data...)
+		small.Release()
+	}
 	c.data = c.data[:start+recordHeaderSize]
 	return start
 }
@@ -190,7 +198,7 @@ func (c *commit) endRecord(start int, kind recordKind, l *Log, seg *segment, fro
 }
 
 func (c *commit) addSnapshot(l *Log, snapshot []byte) {
-	start := c.beginRecord()
+	start := c.beginRecord(int64(len(snapshot)))
 	c.data = append(c.data, snapshot...)
 	l.checkpoint.restating = nil
 	header := recordHeader{kind: recordSnapshot, key: l.key, sequence: l.appliedSequence, index: l.revision}
@@ -237,7 +245,7 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 	s.stats.Extents++
 	c.bytes += int(blocksEnd - l.written)
 
-	start := c.beginRecord()
+	start := c.beginRecord(extentFixedSize + int64(last.index-from.index)*extentEntrySize + last.pos - blocksEnd)
 	c.data = l.appendExtent(c.data, seg, from, last)
 	c.endRecord(start, recordExtent, l, seg, from, last)
 	l.written, *end = blocksEnd, last
@@ -252,7 +260,7 @@ func (l *Log) worthBypassing(from, end point) bool {
 		size > int64(most) && l.tailHeader(from.pos).Size() > most)
 }
 
-// readyForBypass reports whether all of the log before seg is durable, and its file is open.
+// readyForBypass reports whether all of the log before seg is durable, and nothing else is writing to seg.
 // It has the file opened, and space reserved, ahead of need.
 func (l *Log) readyForBypass(seg *segment) bool {
 	if seg != l.applying {
@@ -261,7 +269,7 @@ func (l *Log) readyForBypass(seg *segment) bool {
 	if !seg.open || seg.reserved < min(seg.appended.pos+l.reserveStep(seg)/2, l.reserveLimit(seg)) {
 		l.want(wantSpace)
 	}
-	return seg.open && l.durable >= seg.first.pos
+	return seg.open && !l.upkeep.writingBack && l.durable >= seg.first.pos
 }
 
 func (l *Log) appendExtent(dst []byte, seg *segment, from, end point) []byte {

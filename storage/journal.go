@@ -8,7 +8,9 @@ import (
 
 const (
 	// maxCommits bounds the journal writes in flight. Appends that arrive meanwhile share the next one.
-	maxCommits = 4
+	maxCommits = 2
+	// overlapAfter is the age at which a commit gets company. On a fast disk another one costs more CPU than it saves waiting.
+	overlapAfter = 500 * time.Microsecond
 	// witnessDelay is how long an idle journal waits for a write that would vouch for the last one anyway.
 	witnessDelay = 50 * time.Millisecond
 )
@@ -73,7 +75,7 @@ func (j *journal) Run() {
 	if j.store.failed {
 		return
 	}
-	for more := true; more && j.commits.Len() < maxCommits; {
+	for more := true; more && j.mayCommit(); {
 		more = j.commitOnce()
 	}
 	j.ring.growIfNeeded()
@@ -89,6 +91,11 @@ func (j *journal) Run() {
 	if j.drainer != nil {
 		j.drainer.Wake()
 	}
+}
+
+func (j *journal) mayCommit() bool {
+	flying := j.commits.Len()
+	return flying == 0 || flying < maxCommits && j.store.shard.Now()-j.commits.At(flying-1).submittedAt >= overlapAfter
 }
 
 // oldest returns the position before which recovery needs nothing.

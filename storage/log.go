@@ -57,9 +57,10 @@ type Log struct {
 	// sequence numbers the log's journal records, and revision its snapshots.
 	sequence, appliedSequence, revision uint64
 	// inFlight counts the journal records that are not durable yet.
-	inFlight   int
-	dirty      reactor.Link[Log]
-	appendedAt time.Duration
+	inFlight       int
+	dirty          reactor.Link[Log]
+	appendedAt     time.Duration
+	lastBatchBytes int
 
 	upkeep     upkeepState
 	checkpoint checkpointState
@@ -165,6 +166,7 @@ func (l *Log) Append(batch record.Batch) uint64 {
 		l.padTail()
 		seg = l.roll()
 	}
+	l.lastBatchBytes = len(batch)
 	l.appendToTail(seg.appended.pos, batch)
 	seg.appended = seg.appended.after(batch)
 	l.appendedAt = l.store.shard.Now()

@@ -3,7 +3,7 @@ package storage
 import "pandad/reactor"
 
 // zeroPiece is the size of the writes that fill a new journal file. Each is short, because commits queue behind it.
-const zeroPiece = 256 << 10
+const zeroPiece = 4 * mediumChunk
 
 type journalFile struct {
 	fd   reactor.FD
@@ -85,7 +85,7 @@ func (r *ring) growIfNeeded() {
 	if r.growing || r.free.Len() > 0 || r.atLimit() {
 		return
 	}
-	soon := r.current == nil || r.current.used > r.store.tuning.JournalFileBytes/2
+	soon := r.current == nil || r.current.used > r.store.tuning.JournalFileBytes/4
 	if r.wantsNext || soon && !r.store.space.full {
 		r.growing = true
 		r.store.background.Go(r.grow)
@@ -138,11 +138,17 @@ func (r *ring) awaitZeros(f *reactor.Flow, path string, fd reactor.FD) error {
 	if _, err := awaitOp(f, "allocate", path, reactor.Op{Kind: reactor.Allocate, FD: fd, Size: int64(size)}); err != nil {
 		return err
 	}
-	buffer := r.store.shard.Memory.Scratch.Get(min(zeroPiece, size))
+	buffer := r.store.shard.Memory.Scratch.Get(mediumChunk)
 	defer buffer.Release()
 	clear(buffer.Bytes())
-	for pos := 0; pos < size; pos += zeroPiece {
-		zeros := [][]byte{buffer.Bytes()[:min(zeroPiece, size-pos)]}
+	// Under a load that outruns this, the first lap's commits are large and hardly notice the metadata.
+	outrun := func() bool { return r.current != nil && (r.wantsNext || r.current.used > size/8*5) }
+	var zeros [][]byte
+	for pos := 0; pos < size && !outrun(); pos += zeroPiece {
+		zeros = zeros[:0]
+		for left := min(zeroPiece, size-pos); left > 0; left -= mediumChunk {
+			zeros = append(zeros, buffer.Bytes()[:min(left, mediumChunk)])
+		}
 		if _, err := awaitOp(f, "write", path, reactor.Op{Kind: reactor.Write, FD: fd, Vec: zeros, Offset: int64(pos)}); err != nil {
 			return err
 		}

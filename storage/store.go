@@ -15,10 +15,12 @@ import (
 	"pandad/shard"
 )
 
-// Flows that may run at once for writing and for reading. Other logs wait their turn.
+// Flows that may run at once. Other logs wait their turn. Most upkeep flows wait for a commit to carry their snapshot;
+// few at a time may write, because commits queue behind them on the device.
 const (
-	upkeepFlows = 16
-	readFlows   = 16
+	upkeepFlows   = 256
+	upkeepWriters = 16
+	readFlows     = 16
 )
 
 var (
@@ -58,6 +60,7 @@ type Store struct {
 
 	background *reactor.Group
 	upkeep     *reactor.Crew
+	writers    reactor.Gate
 	reads      *reactor.Crew
 	// held are appends waiting for memory or for word of free space. A log has at most one here.
 	held         reactor.Queue[reactor.Task]
@@ -72,6 +75,7 @@ type Store struct {
 func NewStore(s *shard.Shard, tuning Tuning, onFailure func(error)) *Store {
 	store := &Store{shard: s, tuning: tuning, onFailure: onFailure, background: s.NewGroup("checkpoint", 50)}
 	store.upkeep = store.background.NewCrew(upkeepFlows)
+	store.writers.Free = upkeepWriters
 	store.reads = s.NewGroup("cold read", 50).NewCrew(readFlows)
 	store.housekeeping.Task = reactor.TaskFunc(store.keepHouse)
 	store.journal.init(store)

@@ -101,14 +101,14 @@ func (l *Log) chunkWithRoom(pos int64, need int) *chunk {
 }
 
 // nextChunkSize keeps the unused part of a chunk small beside what the log has taken lately, and beside the account
-// when very many logs are active.
+// when very many logs are active. Only large batches get large chunks, whose huge pages stall the shard when first touched.
 func (l *Log) nextChunkSize(need int) int {
 	s := l.store
 	fairShare := s.shard.Memory.Unwritten.Limit() / (4 * (s.checkpoints.pinned.Len() + 1))
 	switch affordable := max(need, min(l.tail.growth/4, fairShare)); {
 	case need > reactor.MaxVec/8*largeChunk:
 		return need // one write must be able to take the batch
-	case affordable >= largeChunk:
+	case need >= largeChunk || affordable >= largeChunk && l.lastBatchBytes >= mediumChunk/4:
 		return largeChunk
 	case affordable >= mediumChunk/4 && fairShare >= mediumChunk || need >= mediumChunk:
 		return mediumChunk

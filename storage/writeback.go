@@ -24,6 +24,8 @@ type upkeepState struct {
 	flow   *reactor.Flow
 	// writingBack keeps commits from writing to the segment.
 	writingBack bool
+	// reserving says that the segment is about to have more space.
+	reserving bool
 	// housed means that the log's directory and a checkpoint in it are durable.
 	housed        bool
 	hasCheckpoint bool
@@ -97,7 +99,9 @@ func (job *upkeepJob) Work(f *reactor.Flow) {
 // It reports false if the step did not succeed, because of that or because the log was deleted.
 func (l *Log) awaitStep(f *reactor.Flow, step func(*reactor.Flow) error) bool {
 	for !l.deleted() && !l.store.failed {
+		l.store.writers.AwaitEnter(f)
 		err := step(f)
+		l.store.writers.Leave()
 		switch {
 		case err == nil:
 			return true
@@ -174,6 +178,11 @@ func (l *Log) reserveLimit(seg *segment) int64 {
 }
 
 func (l *Log) awaitReserve(f *reactor.Flow) error {
+	l.upkeep.reserving = true
+	defer func() {
+		l.upkeep.reserving = false
+		l.resumeJournalling()
+	}()
 	seg, space := l.applying, &l.store.space
 	end := seg.appended.pos
 	if step := l.reserveStep(seg); step < space.credit && seg.next == nil {
