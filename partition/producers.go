@@ -77,7 +77,7 @@ func (p *producer) latest() *window {
 }
 
 func (p *producer) duplicateOf(batch record.Batch) *sentBatch {
-	if p == nil || p.latest().epoch != batch.ProducerEpoch() {
+	if p == nil || p.latest().epoch != batch.ProducerEpoch() || p.latest().next == batch.BaseSequence() {
 		return nil
 	}
 	w := p.latest()
@@ -114,15 +114,34 @@ type producers struct {
 	byID map[int64]*producer
 	// bySilence starts with the producer that was seen longest ago.
 	bySilence reactor.List[producer]
+	// flying has the producer of each batch in flight, in order, which spares apply a look-up.
+	flying reactor.Queue[*producer]
 }
 
 func (t *producers) find(id int64) *producer {
-	t.forgetSilent()
-	return t.byID[id]
+	if t.crowded() {
+		t.forgetSilent()
+	}
+	p := t.byID[id]
+	if p == nil {
+		t.forgetSilent() // only a new producer adds to the table
+	} else if p.reserved == nil && p.seenAt <= t.expiredAt() {
+		p.forget()
+		return nil
+	}
+	return p
+}
+
+func (t *producers) crowded() bool {
+	return t.bySilence.Len() > maxProducers/2 || t.host.producers.Len() > t.host.producerLimit/2
+}
+
+func (t *producers) expiredAt() int64 {
+	return t.host.shard.WallMillis() - t.host.producerExpiry.Milliseconds()
 }
 
 func (t *producers) forgetSilent() {
-	expired := t.host.shard.WallMillis() - t.host.producerExpiry.Milliseconds()
+	expired := t.expiredAt()
 	for p := t.bySilence.Front(); p != nil && p.reserved == nil; p = t.bySilence.Front() {
 		if p.seenAt > expired && t.bySilence.Len() <= maxProducers {
 			break
@@ -148,9 +167,12 @@ func (t *producers) touch(p *producer, id, now int64) *producer {
 		p = &producer{id: id, table: t}
 		t.byID[id] = p
 	}
+	// Far from the bounds the order is kept only to the second: a move touches four other producers.
+	if !p.link.Linked() || now/1000 != p.seenAt/1000 || t.crowded() {
+		t.bySilence.PushBack(&p.link, p)
+		t.host.producers.PushBack(&p.hostLink, p)
+	}
 	p.seenAt = now
-	t.bySilence.PushBack(&p.link, p)
-	t.host.producers.PushBack(&p.hostLink, p)
 	return p
 }
 
@@ -170,12 +192,15 @@ func (t *producers) reserve(p *producer, index uint64, batch record.Batch) {
 	}
 	p.reserved.addBatch(batch)
 	p.reservedIndex = index
+	t.flying.Push(p)
 }
 
 func (t *producers) apply(index uint64, batch record.Batch) {
-	p := t.byID[batch.ProducerID()]
-	if p == nil || p.reserved == nil {
-		p = t.touch(p, batch.ProducerID(), t.host.shard.WallMillis())
+	var p *producer
+	if t.flying.Len() > 0 {
+		p = t.flying.Pop()
+	} else {
+		p = t.touch(t.byID[batch.ProducerID()], batch.ProducerID(), t.host.shard.WallMillis())
 	}
 	p.applied.addBatch(batch)
 	if p.reserved != nil && p.reservedIndex == index {

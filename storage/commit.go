@@ -107,7 +107,7 @@ func (c *commit) gather(logs *reactor.List[Log], right claim) bool {
 	for l := logs.Front(); l != nil; l = logs.Front() {
 		switch c.gatherLog(l, limit) {
 		case gatheredAll:
-			logs.Remove(&l.dirty)
+			l.markClean()
 		case gatheredSome:
 			logs.PushBack(&l.dirty, l)
 		case noRoom:

@@ -20,7 +20,7 @@ func (l *Log) wakeCloser() {
 // Abandon refuses further work and forgets the appends that no commit has taken. AwaitRelease must follow.
 func (l *Log) Abandon() {
 	l.err = ErrDeleted
-	l.store.journal.listOf(l).Remove(&l.dirty)
+	l.markClean()
 	if l.upkeep.flow != nil {
 		l.upkeep.flow.Wake()
 	}

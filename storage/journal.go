@@ -21,12 +21,12 @@ type journal struct {
 	ring  ring
 	salt  uint64
 
-	// essential and dirty are the logs with something to journal, in order of arrival.
-	essential, dirty reactor.List[Log]
-	commits          reactor.Queue[*commit]
-	spareCommits     reactor.Spares[commit]
-	spareWrites      reactor.Spares[diskWrite]
-	scheduled        bool
+	// These are the logs with something to journal, in order of arrival. Those that are restating have a snapshot.
+	essential, restating, dirty reactor.List[Log]
+	commits                     reactor.Queue[*commit]
+	spareCommits                reactor.Spares[commit]
+	spareWrites                 reactor.Spares[diskWrite]
+	scheduled                   bool
 
 	// head is the stream position of the next write, and durable the end of the acknowledged ones.
 	head, durable int64
@@ -48,18 +48,35 @@ func (j *journal) init(store *Store) {
 	})
 }
 
-func (j *journal) listOf(l *Log) *reactor.List[Log] {
-	if l.options.Essential {
-		return &j.essential
-	}
-	return &j.dirty
-}
-
 func (j *journal) markDirty(l *Log) {
-	if !l.dirty.Linked() {
-		j.listOf(l).PushBack(&l.dirty, l)
+	list := &j.dirty
+	if l.options.Essential {
+		list = &j.essential
+	} else if l.checkpoint.restating != nil {
+		list = &j.restating
+	}
+	if l.dirtyIn != list {
+		l.markClean()
+		l.dirtyIn = list
+		list.PushBack(&l.dirty, l)
 	}
 	j.schedule()
+}
+
+func (l *Log) markClean() {
+	if l.dirtyIn != nil {
+		l.dirtyIn.Remove(&l.dirty)
+		l.dirtyIn = nil
+	}
+}
+
+func (j *journal) waiting() int { return j.essential.Len() + j.restating.Len() + j.dirty.Len() }
+
+// behind reports that appends should wait for checkpoints while the ring still has room for their snapshots.
+// In a full ring each would need a file, which is far slower, and the ring would stay full.
+func (j *journal) behind() bool {
+	s := j.store
+	return j.head-j.oldest() > int64(s.tuning.JournalBytes/4*3) && len(s.checkpoints.running) > 0 && !s.space.full
 }
 
 func (j *journal) schedule() {
@@ -109,11 +126,11 @@ func (j *journal) needsWitness() bool {
 // commitOnce starts a write if there is something to write and room for it, and reports whether to try another.
 func (j *journal) commitOnce() bool {
 	j.ring.advance()
-	if j.essential.Len()+j.dirty.Len() == 0 && !j.witnessDue && !j.ring.starved() {
+	if j.waiting() == 0 && !j.witnessDue && !j.ring.starved() {
 		return false
 	}
 	c := j.newCommit()
-	fitted := c.gather(&j.essential, claimEssential) && c.gather(&j.dirty, claimData)
+	fitted := c.gather(&j.essential, claimEssential) && c.gather(&j.restating, claimData) && (j.behind() || c.gather(&j.dirty, claimData))
 	if !fitted && j.ring.room(claimData) < j.store.tuning.maxWrite() {
 		j.ring.wantsNext = true
 	}
@@ -185,7 +202,7 @@ func (j *journal) acknowledge() {
 func (s *Store) AwaitDrained(f *reactor.Flow) {
 	j := &s.journal
 	j.drainer = f
-	for j.essential.Len()+j.dirty.Len()+j.commits.Len() > 0 || j.latest.durable < j.recordsEnd {
+	for j.waiting()+j.commits.Len() > 0 || j.latest.durable < j.recordsEnd {
 		if !j.witnessDue {
 			j.witnessDue = true
 			j.schedule()

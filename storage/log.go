@@ -59,6 +59,7 @@ type Log struct {
 	// inFlight counts the journal records that are not durable yet.
 	inFlight       int
 	dirty          reactor.Link[Log]
+	dirtyIn        *reactor.List[Log]
 	appendedAt     time.Duration
 	lastBatchBytes int
 

@@ -48,7 +48,7 @@ func TestJournalRecovery(t *testing.T) {
 			r.disk.Latency = sim.Delay{Min: time.Millisecond, Max: time.Millisecond}
 			r.run(func(f *reactor.Flow) {
 				r.awaitAppend(f, 0, 100)
-				f.AwaitDelay(time.Microsecond)
+				f.AwaitDelay(overlapAfter + 100*time.Microsecond)
 				r.awaitAppend(f, 1, 100)
 			})
 			r.acknowledged()

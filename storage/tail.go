@@ -67,7 +67,7 @@ func (l *Log) tailStart() int64 {
 	return l.tail.chunks.At(0).pos
 }
 
-func (l *Log) tailEvicted() bool { return l.tailStart() > l.durable }
+func (l *Log) tailEvicted() bool { return l.tail.chunks.Len() == 0 && l.tailStart() > l.durable }
 
 // appendToTail adds data, which belongs at pos, the tail's end.
 func (l *Log) appendToTail(pos int64, data []byte) {

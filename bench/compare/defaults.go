@@ -67,7 +67,7 @@ const (
 	// A broker warms up on each scenario in at most so many discarded rounds, until its
 	// compilers take less than quietCompilers of a window and it grows by less than quietGrowth.
 	warmRound                = 1500 * time.Millisecond
-	firstRounds, laterRounds = 12, 3
+	firstRounds, laterRounds = 12, 5
 	quietCompilers           = 0.03
 	quietGrowth              = 64 << 20
 

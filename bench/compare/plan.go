@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"pandad/bench/load"
 	"pandad/bench/report"
@@ -137,7 +138,10 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 	for i := range p.jobs {
 		j := &p.jobs[i]
 		if !j.custom && j.label != javaLabel {
-			j.scenario.Warmup, j.scenario.Duration = leadIn, p.pace.window
+			if j.scenario.Warmup < time.Second { // a longer one is there for a reason
+				j.scenario.Warmup = leadIn
+			}
+			j.scenario.Duration = p.pace.window
 		}
 		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}

@@ -6,3 +6,4 @@ batches_per_request: 100
 records_per_batch: 1
 record_bytes: 1024
 key_bytes: 16
+warmup: 3s # until every partition has its files

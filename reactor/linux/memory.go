@@ -12,6 +12,9 @@ const (
 	// hugeThreshold is the size from which a mapping asks for huge pages. Direct IO pins those faster,
 	// but for a small buffer the first touch would cost far more memory than it uses.
 	hugeThreshold = 128 << 10
+	// smallPagesUpTo is how much a shard maps before small buffers get huge pages too. A light load then never waits
+	// for a huge page's first touch, and a heavy one does not miss the TLB at every partition.
+	smallPagesUpTo = 32 << 20
 )
 
 // memory carves mappings from reservations. It never reuses one: reactor.Pool does that, and bounds the total.
@@ -19,6 +22,7 @@ type memory struct {
 	small, huge  []byte // the rest of the newest reservation of each sort
 	prefaulted   []byte // the rest of what Prefault made, which serves both sorts
 	reservations [][]byte
+	mapped       int
 }
 
 // Map returns size zero bytes. Like the Go heap, it ends the process when address space runs out.
@@ -28,7 +32,7 @@ func (m *memory) Map(size int) []byte {
 	span := (size + page - 1) &^ (page - 1)
 
 	rest, advice := &m.small, unix.MADV_NOHUGEPAGE
-	if size >= hugeThreshold {
+	if m.mapped += span; size >= hugeThreshold || m.mapped > smallPagesUpTo {
 		rest, advice = &m.huge, unix.MADV_HUGEPAGE
 	}
 	if len(m.prefaulted) >= span {
