@@ -197,7 +197,7 @@ func (t *producers) reserve(p *producer, index uint64, batch record.Batch) {
 
 func (t *producers) apply(index uint64, batch record.Batch) {
 	var p *producer
-	if t.flying.Len() > 0 {
+	if t.flying.Len() > 0 && t.flying.At(0).id == batch.ProducerID() {
 		p = t.flying.Pop()
 	} else {
 		p = t.touch(t.byID[batch.ProducerID()], batch.ProducerID(), t.host.shard.WallMillis())

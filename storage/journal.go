@@ -9,7 +9,8 @@ import (
 const (
 	// maxCommits bounds the journal writes in flight. Appends that arrive meanwhile share the next one.
 	maxCommits = 2
-	// overlapAfter is the age at which a commit gets company. On a fast disk another one costs more CPU than it saves waiting.
+	// Only a small commit that is overlapAfter old gets company: the disk is then slow to flush. Otherwise another
+	// commit costs more CPU and device work than it saves waiting.
 	overlapAfter = 500 * time.Microsecond
 	// witnessDelay is how long an idle journal waits for a write that would vouch for the last one anyway.
 	witnessDelay = 50 * time.Millisecond
@@ -111,8 +112,11 @@ func (j *journal) Run() {
 }
 
 func (j *journal) mayCommit() bool {
-	flying := j.commits.Len()
-	return flying == 0 || flying < maxCommits && j.store.shard.Now()-j.commits.At(flying-1).submittedAt >= overlapAfter
+	if j.commits.Len() == 0 {
+		return true
+	}
+	first := j.commits.At(0)
+	return j.commits.Len() < maxCommits && first.bytes < j.store.tuning.BypassBytes && j.store.shard.Now()-first.submittedAt >= overlapAfter
 }
 
 // oldest returns the position before which recovery needs nothing.
