@@ -73,7 +73,6 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		a.refuse(refusal)
 		return true
 	}
-	p.count(&p.host.produced, len(a.Records))
 	batch := p.validate(a)
 	if batch == nil {
 		return true
@@ -101,6 +100,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 
 	batch.Stamp(p.log.NextOffset(), p.epoch)
 	p.lastIndex = p.log.Append(batch)
+	p.count(&p.host.produced, len(batch))
 	if batch.ProducerID() >= 0 {
 		p.producers.reserve(from, p.lastIndex, batch)
 	}

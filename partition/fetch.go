@@ -44,9 +44,6 @@ func (p *Partition) Fetch(pieces []storage.Piece, q *Fetch, limit storage.ReadLi
 		var read storage.ReadResult
 		pieces, read, err = p.log.Read(pieces, q.Offset, limit, retry)
 		result.Bytes, result.More = read.Bytes, read.NextOffset < result.HighWatermark
-		if read.Bytes > 0 {
-			p.count(&p.host.fetched, read.Bytes)
-		}
 	}
 	if errors.Is(err, storage.ErrPending) {
 		return pieces, false

@@ -28,3 +28,6 @@ func (p *Partition) count(total *int64, bytes int) {
 	*total += int64(bytes)
 	p.host.traffic.Add(p.host.shard.Now(), p, &p.usage, bytes)
 }
+
+// CountFetched counts bytes that Fetch gave. Its caller does so, because a waiting fetch reads the same bytes again.
+func (p *Partition) CountFetched(bytes int) { p.count(&p.host.fetched, bytes) }

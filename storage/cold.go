@@ -149,7 +149,7 @@ func (l *Log) awaitSpans(f *reactor.Flow, offset int64, size int) error {
 		return err
 	}
 	c := l.store.cache.spares.Get()
-	*c = chunk{log: l, buffer: buffer, pos: start, size: int(to.pos - start), from: from.point, to: to.point}
+	*c = chunk{log: l, buffer: buffer, pos: start, size: int(to.pos - start), from: from.point, to: to.point, missed: l.reading.waiters.Len() > 0}
 	l.reading.cold = append(l.reading.cold, c)
 	l.store.cache.touchCold(c, false)
 	return nil

@@ -220,10 +220,10 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 		return false
 	}
 
-	last := from
+	last, writable := from, min(seg.reserved, l.tailReach(l.written))
 	for budget := room - extentFixedSize - reactor.BlockSize; last.pos < end.pos && last.pos-from.pos < maxExtentBytes; {
 		next := last.after(l.tailHeader(last.pos))
-		if budget -= extentEntrySize; budget < 0 || reactor.AlignDown(next.pos) > seg.reserved {
+		if budget -= extentEntrySize; budget < 0 || reactor.AlignDown(next.pos) > writable {
 			break
 		}
 		last = next
@@ -233,12 +233,7 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 		return false
 	}
 	write := c.newWrite(seg.fd, seg.filePos(l.written))
-	var reached int64
-	if write.op.Vec, reached = l.appendTailPieces(write.op.Vec, l.written, blocksEnd); reached < blocksEnd {
-		c.pending--
-		c.journal.spareWrites.Put(write)
-		return false
-	}
+	write.op.Vec, _ = l.appendTailPieces(write.op.Vec, l.written, blocksEnd)
 	write.log, write.segment = l, seg
 	s.files.use(seg)
 	s.shard.Submit(&write.op)

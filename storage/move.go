@@ -7,7 +7,10 @@ import "pandad/reactor"
 // replaces all records in the old shard's journal.
 
 // CanHandOver reports whether the log is healthy and the disk has room for its checkpoint.
-func (l *Log) CanHandOver() bool { return l.err == nil && !l.store.space.full }
+func (l *Log) CanHandOver() bool {
+	s := l.store
+	return l.err == nil && !s.space.full && s.space.granted > int64(s.shard.Memory.Unwritten.Used())
+}
 
 // AwaitHandOver returns when the log's files hold all of it and nothing is writing to them, or when it is abandoned.
 // Nobody may append meanwhile. Abandon must follow at once.

@@ -100,7 +100,10 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			l.store.stats.TailHits++
 			l.reading.followedUntil = l.store.shard.Now() + l.store.tuning.IdleAfter
 		} else {
-			l.store.stats.ColdHits++
+			if !c.cold.missed {
+				l.store.stats.ColdHits++
+			}
+			c.cold.missed = false
 			l.store.cache.touchCold(c.cold, c.at.pos == c.end.pos)
 			l.readAhead(c.end.offset, limit.Bytes)
 		}

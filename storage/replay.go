@@ -45,7 +45,8 @@ func (r *Recovery) AwaitReplay(f *reactor.Flow, owners Owners) error {
 	}
 	err := onOwners(func(s *Store, f *reactor.Flow, logs []*replayedLog) { s.awaitBases(f, logs, owners) })
 
-	// A log is in one journal of each generation, so only the generations need an order.
+	// Only the generations need an order. A log that moved is in two journals of one, but the checkpoint of the move
+	// replaces its records in the first.
 	for _, g := range r.generations {
 		journals := slices.DeleteFunc(slices.Clone(r.journals), func(j *oldJournal) bool { return j.boot != g.boot || len(j.logs) == 0 })
 		if err == nil {

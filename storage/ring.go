@@ -13,7 +13,7 @@ type journalFile struct {
 	end  int64
 }
 
-// ring is a journal's files. A file is filled with zeros before its first use, so that a commit only overwrites
+// ring is a journal's files. A file is filled with zeros before its first use, if time allows, so that a commit only overwrites
 // and its flush has no metadata to write. The ring grows when no file is free, up to Tuning.JournalBytes.
 type ring struct {
 	store *Store

@@ -250,3 +250,17 @@ func TestDeletionAtAnyMomentFreesEverything(t *testing.T) {
 		r.process.Kill()
 	}
 }
+
+func TestHugeBatchIsNotHeldUpByTheSmallOnesBehindIt(t *testing.T) {
+	r := newRig(t, 1, 1)
+	r.memory, r.options.SegmentBytes = 64<<20, 1<<30
+	r.start()
+	r.run(func(f *reactor.Flow) {
+		r.awaitAppend(f, 0, 2*r.store.tuning.maxWrite())
+		for range 2 * reactor.MaxVec * mediumChunk / 8000 {
+			r.awaitAppend(f, 0, 8000)
+		}
+	})
+	r.acknowledged()
+	r.verifyAll()
+}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"sort"
 	"time"
 
 	"pandad/reactor"
@@ -23,7 +24,9 @@ type chunk struct {
 	// from and to bound the whole, verified batches of a chunk that was read from a segment.
 	from, to point
 	// spent says that a reader has reached to.
-	spent  bool
+	spent bool
+	// missed says that the next read is the retry of a miss.
+	missed bool
 	usedAt time.Duration
 	cached reactor.Link[chunk]
 }
@@ -45,18 +48,20 @@ func (t *tail) last() *chunk { return t.chunks.At(t.chunks.Len() - 1) }
 
 // find returns the chunk that holds pos.
 func (t *tail) find(pos int64) *chunk {
-	low, high := 0, t.chunks.Len()-1
-	if last := t.chunks.At(high); last.pos <= pos {
+	if last := t.last(); last.pos <= pos {
 		return last
 	}
-	for low < high {
-		if middle := (low + high) / 2; t.chunks.At(middle).end() <= pos {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	return t.chunks.At(low)
+	return t.chunks.At(t.indexOf(pos))
+}
+
+func (t *tail) indexOf(pos int64) int {
+	return sort.Search(t.chunks.Len()-1, func(i int) bool { return t.chunks.At(i).end() > pos })
+}
+
+// tailReach returns how far one write that starts at pos can go.
+func (l *Log) tailReach(pos int64) int64 {
+	t := &l.tail
+	return t.chunks.At(min(t.indexOf(pos)+reactor.MaxVec, t.chunks.Len()) - 1).end()
 }
 
 // tailStart returns the position from which the log's bytes are in memory.

@@ -10,16 +10,14 @@ import (
 // that does better with others. Each change of settings costs a new JVM and its
 // warm-up. --tune-kafka measures the candidates.
 var kafkaDefaults = map[string]kafkaSettings{
-	report.Throughput:                     {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/many-producers": {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/keyed":          {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/lz4":            {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/fan-out":        {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Latency:                        {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.SlowFlush:                      {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Clients:                        {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Shared:                         {heap: "2g", networkThreads: 2, ioThreads: 2},
-	report.Start:                          {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
+	report.Throughput:            {heap: "3g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/small": {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Throughput + "/keyed": {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Latency:               {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.SlowFlush:             {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Clients:               {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Shared:                {heap: "2g", networkThreads: 2, ioThreads: 2},
+	report.Start:                 {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
 // What --tune-kafka tries, for the CPUs of the throughput and the shared section.

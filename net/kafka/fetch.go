@@ -67,6 +67,8 @@ type fetchItem struct {
 	partition *partition.Partition
 	watch     partition.Watch
 	result    partition.Fetched
+	// counted is how many of its bytes the partition has counted as fetched.
+	counted int
 	// The records are the leg's pieces from firstPiece to endPiece.
 	firstPiece, endPiece int
 	// omitted leaves the item out of the reply, and recordsAt is where in the reply its records belong.

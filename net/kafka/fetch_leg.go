@@ -90,6 +90,12 @@ func (leg *fetchLeg) Run() {
 	}
 	leg.lap(&leg.times.work)
 	if leg.bytes >= leg.wanted || leg.urgent || leg.recalled {
+		for _, item := range leg.items {
+			if item.result.Bytes > item.counted {
+				item.partition.CountFetched(item.result.Bytes - item.counted)
+				item.counted = item.result.Bytes
+			}
+		}
 		leg.owner.Shard.Send(leg.op.server.shard.ID, leg, stepReturn)
 		return
 	}
