@@ -217,7 +217,10 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	} else if b.process != nil {
 		// On the broker's busy CPU the compilers would take several times as long.
 		machine.MoveCompilers(b.process.pid(), s.loadCPUs, machine.Nice())
-		defer machine.MoveCompilers(b.process.pid(), s.brokerCPUs, brokerNice)
+		// They stay there where the load has CPU to spare and is not timing single records.
+		if j.label == javaLabel || j.scenario.Rate > 0 && j.scenario.BacklogBytes == 0 {
+			defer machine.MoveCompilers(b.process.pid(), s.brokerCPUs, brokerNice)
+		}
 	}
 	for round := 1; ; round++ {
 		resident := b.residentMemory()
