@@ -10,7 +10,7 @@ import (
 func loadOf(busy float64, megabytes ...int64) *shardLoad {
 	load := &shardLoad{busy: busy}
 	for i, size := range megabytes {
-		source := meter.Source[storage.Key]{Owner: storage.Key{Partition: int32(i)}, Rate: meter.Rate{Bytes: size << 20}}
+		source := meter.Source[storage.Key]{Owner: storage.Key{Partition: int32(i)}, Bytes: size << 20}
 		load.traffic.Busiest = append(load.traffic.Busiest, source)
 		load.traffic.Total.Bytes += source.Bytes
 	}
