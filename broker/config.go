@@ -91,6 +91,9 @@ func (c Config) resolveOn(m machine) (resolved, error) {
 	if r.log == nil {
 		r.log = os.Stderr
 	}
+	if r.io == "io_uring" { // as the start prints it
+		r.io = "uring"
+	}
 	if !slices.Contains([]string{"auto", "uring", "epoll"}, r.io) {
 		return r, fmt.Errorf("--io %q is not a back end; use auto, uring or epoll", c.IO)
 	}

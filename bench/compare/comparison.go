@@ -18,6 +18,7 @@ import (
 
 // comparison is what all sections share.
 type comparison struct {
+	warmMemory machine.WarmMemory
 	*options
 	results report.Results
 	kafka   kafkaInstall
@@ -135,7 +136,8 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	c.addFact("Kafka's properties", strings.Join(changedProperties, ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)
 	fmt.Println("Warming", report.Quantity(float64(c.memory), "B"), "of memory for Kafka")
-	return machine.WarmMemory(ctx, c.memory)
+	c.warmMemory, err = machine.Warm(ctx, c.memory)
+	return err
 }
 
 // probeLimits finds out whether cgroups and priorities are permitted.

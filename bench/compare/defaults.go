@@ -74,3 +74,11 @@ const (
 	saturationShare           = 0.7
 	javaRecords, javaWarmedBy = 300_000, 120_000
 )
+
+// pageCacheFor returns more page cache than Kafka fills in one run of a job.
+func pageCacheFor(j job) int64 {
+	if j.scenario.RecordsPerBatch > 1 || j.scenario.BatchesPerRequest > 1 {
+		return 2560 << 20
+	}
+	return 256 << 20
+}

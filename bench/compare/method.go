@@ -26,5 +26,5 @@ var kafkaMethod = []string{
 	"Kafka as shipped acknowledges from the page cache. With flush.messages=1, a topic setting, the same JVM flushes first; it keeps the thread counts chosen for Kafka as shipped, " +
 		"though more IO threads would overlap its flushes. Its backlog is written before flushing is turned on.",
 	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
-		"Memory as large as Kafka's limit is touched beforehand and kept from returning to a virtual machine's host, so that its heap and page cache do not pay for first touches.",
+		"Memory as large as Kafka's limit is touched beforehand, and what a run will use again before each, and kept from returning to a virtual machine's host, so that its heap and page cache do not pay for first touches.",
 }

@@ -115,6 +115,11 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	if t.broker, err = s.brokerFor(ctx, c, j.kafka); err != nil {
 		return run, err
 	}
+	if c.isKafka() {
+		if err := s.warmMemory.Refresh(ctx, pageCacheFor(j)); err != nil {
+			return run, err
+		}
+	}
 	t.broker.signal(syscall.SIGCONT)
 	defer t.broker.signal(syscall.SIGSTOP)
 

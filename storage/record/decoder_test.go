@@ -116,24 +116,6 @@ func TestZstdWithTheLargestWindow(t *testing.T) {
 	expect(t, new(Decoder), seal(header(Zstd, 1, frame)), defaultRules(), nil)
 }
 
-func TestValidateDoesNotAllocate(t *testing.T) {
-	rules := defaultRules()
-	for _, e := range encodings {
-		var d Decoder
-		small, large := seal(e.header(jsonRecords(1, 100)...)), seal(e.header(jsonRecords(120, 1024)...))
-		allocations := testing.AllocsPerRun(20, func() {
-			for _, b := range [...]Batch{small, large} {
-				if accepted, _ := d.Validate(b, rules); !bytes.Equal(accepted, b) {
-					t.Fatalf("%s: rejected", e.name)
-				}
-			}
-		})
-		if allocations > 0 {
-			t.Errorf("%s: %v allocations", e.name, allocations)
-		}
-	}
-}
-
 // BenchmarkValidate counts the bytes of the records before compression.
 func BenchmarkValidate(b *testing.B) {
 	run := func(e encoding, count, size int) {

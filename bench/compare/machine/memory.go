@@ -71,22 +71,32 @@ func (c *Cgroup) Remove() error {
 	return os.Remove(c.dir)
 }
 
-// WarmMemory makes free memory cheap to touch for as long as this process lives.
+// WarmMemory is free memory that is cheap to touch.
 //
 // A virtual machine's first touch of a page is slow, and it hands large free
 // blocks back to its host within seconds, pausing while it does. So this touches
 // the memory and frees all but one page in every few: the holes are too small to
 // hand back, and the kernel fills small holes first when it needs page cache.
-func WarmMemory(ctx context.Context, bytes int64) error {
-	const chunk, stride = 64 << 20, 512 << 10
+// Compaction joins the holes again within minutes, so each run needs a Refresh.
+type WarmMemory []byte
+
+// Warm returns that many bytes of warm memory, for as long as this process lives.
+func Warm(ctx context.Context, bytes int64) (WarmMemory, error) {
 	region, err := unix.Mmap(-1, 0, int(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	_ = unix.Madvise(region, unix.MADV_NOHUGEPAGE) // fails where there are no huge pages
+	return region, WarmMemory(region).Refresh(ctx, bytes)
+}
+
+// Refresh warms the bytes that the kernel will hand out next.
+func (m WarmMemory) Refresh(ctx context.Context, bytes int64) error {
+	const chunk, stride = 64 << 20, 512 << 10
+	region := m[:min(int(bytes), len(m))]
 	for part := range slices.Chunk(region, chunk) {
 		if err := errors.Join(ctx.Err(), unix.Madvise(part, unix.MADV_POPULATE_WRITE)); err != nil {
-			return errors.Join(err, unix.Munmap(region))
+			return err
 		}
 	}
 	for part := range slices.Chunk(region, stride) {
