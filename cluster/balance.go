@@ -16,6 +16,8 @@ import (
 // in lastingLooks looks in a row gives a partition away.
 const (
 	lookInterval = time.Second
+	// idleInterval spares an idle broker the wake-ups.
+	idleInterval = 5 * time.Second
 	lastingLooks = 3
 	hotShare     = 0.5
 	imbalance    = 0.25
@@ -32,8 +34,8 @@ type shardLoad struct {
 func (c *Controller) balance(f *reactor.Flow) {
 	nodes := c.node.all
 	loads, before := make([]shardLoad, len(nodes)), make([]reactor.Stats, len(nodes))
-	for streak, last := 0, 0; ; {
-		f.AwaitDelay(lookInterval)
+	for streak, last, pause := 0, 0, idleInterval; ; {
+		f.AwaitDelay(pause)
 		_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, _ *reactor.Flow) error {
 			now, then := on.Stats(), &before[on.ID]
 			work := now.Work - then.Work
@@ -43,6 +45,9 @@ func (c *Controller) balance(f *reactor.Flow) {
 		})
 		byBusy := func(a, b shardLoad) int { return cmp.Compare(a.busy, b.busy) }
 		hot, cool := slices.MaxFunc(loads, byBusy), slices.MinFunc(loads, byBusy)
+		if pause = lookInterval; hot.traffic.Total.Requests == 0 {
+			pause = idleInterval
+		}
 		key, found := bestMove(&hot, &cool)
 		if !found || hot.id != last {
 			streak, last = 0, hot.id
