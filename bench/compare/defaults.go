@@ -46,7 +46,7 @@ var paces = map[string]pace{
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
 }
 
-// deadlines keep the default comparison within 25 minutes. A section that would
+// deadlines shorten a comparison on a slow machine. A section that would
 // end later than this after the start makes fewer runs, and says so.
 var deadlines = map[string]time.Duration{
 	report.SlowFlush: 17 * time.Minute,
