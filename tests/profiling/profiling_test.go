@@ -70,6 +70,8 @@ func TestAHotPartitionShowsOnItsShard(t *testing.T) {
 
 func TestAStallShowsOnItsShard(t *testing.T) {
 	b, topic := start(t, "--stall-threshold", "4ms")
+	// A partition's first append runs in the task group that loaded it.
+	b.Dial(t).Produce(topic.Partition(1), batchOf(1, 1))
 	produce(t, b, "bomb", topic.Partition(1).With(batchOf(60, 1<<20).Compressed(raw.Gzip)))
 
 	const inflating = "flate."
