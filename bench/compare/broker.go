@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,6 +23,8 @@ type broker struct {
 	addresses []string
 	isKafka   bool
 	settings  kafkaSettings
+	// ioThreads is the size of Kafka's pool at present.
+	ioThreads int
 	// warmed says that it has been through the section's first scenario.
 	warmed  bool
 	dir     string
@@ -88,19 +92,25 @@ func (b *broker) chill(ctx context.Context) error {
 	return machine.DropCache(b.dir)
 }
 
-// flushAllTopics turns on flush.messages=1. It is only for a Kafka that was started here.
-func (b *broker) flushAllTopics(ctx context.Context) error {
+// resizeIOThreads changes Kafka's pool while it runs, which it allows by a factor of two at a time.
+func (b *broker) resizeIOThreads(ctx context.Context, threads int) error {
+	if b.ioThreads == threads {
+		return nil
+	}
 	return b.withClient(func(client *kgo.Client) error {
-		admin := kadm.NewClient(client)
-		topics, err := admin.ListTopics(ctx)
-		if err != nil {
-			return err
+		for b.ioThreads != threads {
+			next := min(max(threads, (b.ioThreads+1)/2), 2*b.ioThreads)
+			change := []kadm.AlterConfig{{Name: "num.io.threads", Value: new(strconv.Itoa(next))}}
+			// A step is refused until the broker has applied the one before, which it does after replying.
+			if err := b.process.await(ctx, func() bool {
+				replies, err := kadm.NewClient(client).AlterBrokerConfigs(ctx, change, 1)
+				return err == nil && replies[0].Err == nil
+			}); err != nil {
+				return fmt.Errorf("giving Kafka %d IO threads: %w", next, err)
+			}
+			b.ioThreads = next
 		}
-		replies, err := admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: flushSetting, Value: new("1")}}, topics.Names()...)
-		for _, reply := range replies {
-			err = errors.Join(err, reply.Err)
-		}
-		return err
+		return nil
 	})
 }
 

@@ -43,12 +43,12 @@ func compare(ctx context.Context, o *options) (err error) {
 	if err := c.prepare(ctx, plan); err != nil {
 		return err
 	}
+	if err := os.MkdirAll(o.out, 0o755); err != nil {
+		return err
+	}
 	if o.tuneKafka {
 		p := o.tuningPlan(plan)
 		return c.inSection(ctx, p, func(s *stage) error { return s.tune(ctx, p.jobs) })
-	}
-	if err := os.MkdirAll(o.out, 0o755); err != nil {
-		return err
 	}
 	for _, p := range plan {
 		if err = c.inSection(ctx, p, func(s *stage) error { return s.run(ctx, p.jobs) }); err != nil {
@@ -135,8 +135,7 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	c.addFact("Kafka's JVM", strings.Join(shippedJVMFlags, " ")+", with a pre-touched heap; each section gives its size")
 	c.addFact("Kafka's properties", strings.Join(changedProperties, ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)
-	fmt.Println("Warming", report.Quantity(float64(c.memory), "B"), "of memory for Kafka")
-	c.warmMemory, err = machine.Warm(ctx, c.memory)
+	c.warmMemory, err = machine.NewWarmMemory(min(c.memory, largePageCache))
 	return err
 }
 

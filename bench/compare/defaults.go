@@ -20,16 +20,17 @@ var kafkaDefaults = map[string]kafkaSettings{
 	report.Start:                 {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
-// What --tune-kafka tries, for the CPUs of the throughput and the shared section.
+// What --tune-kafka tries, for the CPUs of the throughput and the shared section. A section's JVMs all live at once.
 var (
 	tuningCandidates = map[string][]kafkaSettings{
-		report.Throughput: {{"1g", 1, 1}, {"3g", 1, 1}, {"6g", 1, 1}, {"1g", 3, 8}},
-		report.Shared:     {{"2g", 1, 1}, {"2g", 2, 2}, {"6g", 2, 2}, {"2g", 3, 8}},
+		report.Throughput: {{"1g", 1, 1}, {"3g", 1, 1}, {"1g", 3, 8}},
+		report.Shared:     {{"2g", 1, 1}, {"2g", 2, 2}, {"2g", 3, 8}},
 	}
 	tuningScenarios = []string{"small", "many-producers", "bulk", "keyed"}
 )
 
-const tuningLimit = 4 * time.Minute
+// flushingIOThreads is what Kafka has during its turns with flush.messages=1, where a thread waits out each flush.
+const flushingIOThreads = 16
 
 // A pace says how often and how long a section's scenarios run.
 type pace struct {
@@ -40,18 +41,10 @@ type pace struct {
 var paces = map[string]pace{
 	report.Throughput: {5, 1500 * time.Millisecond},
 	report.Latency:    {5, 2000 * time.Millisecond},
-	report.SlowFlush:  {3, 1200 * time.Millisecond},
-	report.Clients:    {3, 1500 * time.Millisecond},
-	report.Shared:     {3, 1200 * time.Millisecond},
+	report.SlowFlush:  {5, 1200 * time.Millisecond},
+	report.Clients:    {5, 1500 * time.Millisecond},
+	report.Shared:     {5, 1200 * time.Millisecond},
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
-}
-
-// deadlines shorten a comparison on a slow machine. A section that would
-// end later than this after the start makes fewer runs, and says so.
-var deadlines = map[string]time.Duration{
-	report.SlowFlush: 17 * time.Minute,
-	report.Clients:   19 * time.Minute,
-	report.Shared:    24 * time.Minute,
 }
 
 var quickPace = pace{1, time.Second}
@@ -75,10 +68,12 @@ const (
 	javaRecords, javaWarmedBy = 300_000, 120_000
 )
 
+const largePageCache = 2560 << 20
+
 // pageCacheFor returns more page cache than Kafka fills in one run of a job.
 func pageCacheFor(j job) int64 {
 	if j.scenario.RecordsPerBatch > 1 || j.scenario.BatchesPerRequest > 1 {
-		return 2560 << 20
+		return largePageCache
 	}
-	return 256 << 20
+	return largePageCache / 10
 }

@@ -1,5 +1,7 @@
 package main
 
+import "strconv"
+
 // The report's account of the method, for each part that was in use.
 
 var loadMethod = []string{
@@ -23,8 +25,8 @@ var processMethod = []string{
 }
 
 var kafkaMethod = []string{
-	"Kafka as shipped acknowledges from the page cache. With flush.messages=1, a topic setting, the same JVM flushes first; it keeps the thread counts chosen for Kafka as shipped, " +
-		"though more IO threads would overlap its flushes. Its backlog is written before flushing is turned on.",
+	"Kafka as shipped acknowledges from the page cache. With flush.messages=1, a topic setting, the same JVM flushes first; for those turns it gets " +
+		strconv.Itoa(flushingIOThreads) + " IO threads, so that its flushes overlap. Flushing is turned on after a run's unmeasured writes, such as a backlog.",
 	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
-		"Memory as large as Kafka's limit is touched beforehand, and what a run will use again before each, and kept from returning to a virtual machine's host, so that its heap and page cache do not pay for first touches.",
+		"Before each of Kafka's runs, more memory than its page cache will take is touched, freed and kept from returning to a virtual machine's host, so that Kafka does not pay for first touches.",
 }

@@ -20,9 +20,13 @@ type contender struct {
 	name      string
 	flags     []string // for a pandad that is started here
 	addresses []string // of a broker that is already running
+	// tuning is set for a Kafka of its own, whose settings are being tried.
+	tuning *kafkaSettings
 }
 
-func (c contender) isKafka() bool { return c.name == report.Kafka || c.name == report.KafkaFlushing }
+func (c contender) isKafka() bool {
+	return c.name == report.Kafka || c.name == report.KafkaFlushing || c.tuning != nil
+}
 
 // options are the flags and, after resolve, what follows from them.
 type options struct {
@@ -42,12 +46,12 @@ type options struct {
 
 func (o *options) declare(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without the slow-flush and shared sections")
+	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush and shared sections")
 	flags.StringSliceVar(&o.only, "only", nil, "scenarios, and sections: "+strings.Join(sectionOrder, ", "))
 	flags.StringArrayVar(&o.scenarioFiles, "scenario", nil, "run this scenario `FILE`, with its own durations; repeatable")
 	flags.StringSliceVar(&o.chosen, "contenders", nil, "some of pandad, kafka, kafka-flush and the variants' labels (default all)")
 	flags.StringArrayVar(&o.variants, "variant", nil, "add a pandad with extra flags, as `LABEL=FLAGS`; repeatable")
-	flags.IntVar(&o.runs, "runs", 0, "runs of each contender (default 5, or 3 in the slow-flush, clients and shared sections)")
+	flags.IntVar(&o.runs, "runs", 0, "runs of each contender (default 5)")
 	flags.DurationVar(&o.window, "window", 0, "the measured time of a run (default 1.2s to 2s, by section)")
 	flags.StringVar(&o.out, "out", "compare-results", "the directory for results.json, report.html, table.md and ratios.svg")
 	flags.StringVar(&o.dataDir, "data-dir", "", "a directory on the disk to measure (default the user's cache)")
@@ -62,11 +66,6 @@ func (o *options) declare(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.kafkaAddresses, "kafka-brokers", nil, "the `HOST:PORT` of a running Kafka; nothing is started")
 	flags.StringVar(&o.pandad, "pandad", "pandad", "the binary to start")
 	flags.StringVar(&o.renderFrom, "render", "", "write the report of this results.json `FILE` again, beside it or to --out")
-}
-
-// isDefault says that no flag changed what is run, or how often.
-func (o *options) isDefault() bool {
-	return o.runs == 0 && o.window == 0 && len(o.only)+len(o.scenarioFiles)+len(o.variants) == 0 && !o.external()
 }
 
 func (o *options) external() bool { return len(o.pandadAddresses)+len(o.kafkaAddresses) > 0 }
@@ -135,6 +134,9 @@ func (o *options) chooseContenders() error {
 	all = append(all, contender{name: report.Kafka, addresses: o.kafkaAddresses}, contender{name: report.KafkaFlushing, addresses: o.kafkaAddresses})
 	if o.tuneKafka {
 		o.chosen = []string{"kafka"}
+	}
+	if o.quick && len(o.chosen) == 0 {
+		o.chosen = labels[:len(labels)-1]
 	}
 	for _, label := range o.chosen {
 		if !slices.Contains(labels, label) {

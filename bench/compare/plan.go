@@ -144,6 +144,9 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 			j.scenario.Duration = p.pace.window
 		}
 		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
+		if o.quick && !needsOwnBrokers(name) {
+			s = kafkaDefaults[report.Throughput] // one JVM serves all
+		}
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
 	}
 	// Jobs with the same settings share a JVM. Those with the section's own go first.

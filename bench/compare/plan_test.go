@@ -42,10 +42,10 @@ func outline(plan ...plannedSection) string {
 func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
 	for arguments, want := range map[string]string{
 		"--only bulk,keyed --runs 2":            "throughput×2[bulk keyed]",
-		"--only shared,bulk":                    "shared×3[bulk]",
-		"--only start,java,latency-100":         "latency×5[latency-100] clients×3[java] start×5[start]",
+		"--only shared,bulk":                    "shared×5[bulk]",
+		"--only start,java,latency-100":         "latency×5[latency-100] clients×5[java] start×5[start]",
 		"--only slow-flush --quick":             "slow-flush×1[latency-100 latency-1000 latency-10000 latency-70%]",
-		"--only throughput,shared,lz4,java,lz4": "throughput×5[lz4] clients×3[java] shared×3[lz4]",
+		"--only throughput,shared,lz4,java,lz4": "throughput×5[lz4] clients×5[java] shared×5[lz4]",
 	} {
 		_, plan, err := planned(t, arguments)
 		check.NoError(t, err)
@@ -58,7 +58,7 @@ func TestDefaults(t *testing.T) {
 	check.NoError(t, err)
 	check.Equal(t, "broker and load CPUs", fmt.Sprint(o.brokerCPUs, o.loadCPUs), "[3] [0]")
 	check.Len(t, plan, len(sectionOrder))
-	check.Equal(t, "tuning", outline(o.tuningPlan(plan)), "throughput×1[bulk keyed many-producers small]")
+	check.Equal(t, "tuning", outline(o.tuningPlan(plan)), "throughput×3[bulk keyed many-producers small]")
 	for key := range kafkaDefaults {
 		if section, label, found := strings.Cut(key, "/"); found {
 			check.Equal(t, key+" exists", slices.ContainsFunc(catalogue()[section], func(j job) bool { return j.label == label }), true)

@@ -88,8 +88,11 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 	case report.Start:
 		return s.runStarts(ctx, jobs[0])
 	}
-	for i, j := range jobs {
-		s.allot(len(jobs) - i)
+	return s.runInTurn(ctx, jobs)
+}
+
+func (s *stage) runInTurn(ctx context.Context, jobs []job) error {
+	for _, j := range jobs {
 		for _, c := range s.players {
 			if err := s.warm(ctx, c, j); err != nil {
 				return err
@@ -143,8 +146,7 @@ func (s *stage) runLatency(ctx context.Context, jobs []job) error {
 	if s.startsKafka() && !machine.AwaitQuiet(ctx, 10*time.Second) {
 		s.note("The machine was still pausing for over 10 ms at a time when these runs began.")
 	}
-	for i, j := range jobs {
-		s.allot(len(jobs) - i)
+	for _, j := range jobs {
 		if j.label == relativeLatency {
 			j.scenario.Rate = math.Round(saturationShare * saturation[report.Kafka])
 			if j.scenario.Validate() != nil || j.scenario.Rate == 0 {

@@ -15,8 +15,6 @@ import (
 	"pandad/bench/report"
 )
 
-const flushSetting = "flush.messages"
-
 // stage is one section while it runs: its CPUs, its directory and its brokers.
 type stage struct {
 	*comparison
@@ -25,8 +23,6 @@ type stage struct {
 	dir                  string
 	brokerCPUs, loadCPUs []int
 	players              []contender
-	// due is when the current job should end; zero for no limit.
-	due time.Time
 }
 
 func (s *stage) note(format string, values ...any) {
@@ -49,7 +45,9 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 		return &broker{addresses: c.addresses, isKafka: c.isKafka()}, nil
 	}
 	name := c.name
-	if c.isKafka() {
+	if c.tuning != nil {
+		settings = *c.tuning
+	} else if c.isKafka() {
 		name = report.Kafka
 	}
 	if b := s.brokers[name]; b != nil {
@@ -74,7 +72,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 
 // newBroker prepares a broker, which must be removed even after an error.
 func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) {
-	b := &broker{isKafka: c.isKafka(), settings: settings}
+	b := &broker{isKafka: c.isKafka(), settings: settings, ioThreads: settings.ioThreads}
 	ports, err := freePorts()
 	if err != nil {
 		return b, err
@@ -122,6 +120,15 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	}
 	t.broker.signal(syscall.SIGCONT)
 	defer t.broker.signal(syscall.SIGSTOP)
+	if c.isKafka() && t.broker.process != nil {
+		threads := t.broker.settings.ioThreads
+		if c.name == report.KafkaFlushing {
+			threads = max(threads, flushingIOThreads)
+		}
+		if err := t.broker.resizeIOThreads(ctx, threads); err != nil {
+			return run, err
+		}
+	}
 
 	run = report.Run{Scenario: j.label, Contender: c.name}
 	drive := t.generate
@@ -148,22 +155,15 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 
 func (t *turn) topicSettings() map[string]string {
 	if t.contender.name == report.KafkaFlushing {
-		return map[string]string{flushSetting: "1"}
+		return map[string]string{"flush.messages": "1"}
 	}
 	return nil
 }
 
 func (t *turn) generate(ctx context.Context, scenario load.Scenario) (load.Result, error) {
-	options := load.Options{Brokers: t.broker.addresses, TopicSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
+	options := load.Options{Brokers: t.broker.addresses, LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
 	if scenario.BacklogBytes > 0 && t.broker.process != nil {
-		// Filling the backlog is not measured, and with a flush for each batch would take minutes.
-		options.TopicSettings = nil
-		options.AfterBacklog = func(ctx context.Context) (err error) {
-			if t.topicSettings() != nil {
-				err = t.broker.flushAllTopics(ctx)
-			}
-			return errors.Join(err, t.broker.chill(ctx), t.prepareMeter())
-		}
+		options.AfterBacklog = func(ctx context.Context) error { return errors.Join(t.broker.chill(ctx), t.prepareMeter()) }
 	}
 	if err := t.prepareMeter(); err != nil {
 		return load.Result{}, err
@@ -212,8 +212,8 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	if b.warmed {
 		rounds = laterRounds
 	}
-	if s.quick || s.tuneKafka {
-		rounds /= 2
+	if s.quick {
+		rounds = max(1, rounds/2-1)
 	}
 	b.warmed = true
 	j.scenario.Duration, j.scenario.BacklogBytes = warmRound, j.scenario.BacklogBytes/4
@@ -251,27 +251,10 @@ func (s *stage) record(run report.Run, round int) error {
 	return s.results.Save(s.out)
 }
 
-// allot gives the next job an equal share of the time that the section has left.
-func (s *stage) allot(jobsLeft int) {
-	if deadline, limited := deadlines[s.section.Name]; limited && s.isDefault() {
-		s.due = time.Now().Add(time.Until(s.results.Started.Add(deadline)) / time.Duration(jobsLeft))
-	}
-}
-
 // alternate lets the contenders take turns at a job, and records each run.
 func (s *stage) alternate(ctx context.Context, j job, players []contender) error {
-	var roundStart time.Time
 	for round := range s.pace.runs {
-		if round > 0 && !s.due.IsZero() && time.Until(s.due) < time.Since(roundStart)/2 {
-			s.note("%s ended after %d of its rounds, to keep the comparison within its time; --runs lifts that limit.", j.label, round)
-			return nil
-		}
-		roundStart = time.Now()
 		for _, c := range players {
-			if round > 0 && c.name == report.KafkaFlushing && j.scenario.BacklogBytes > 0 {
-				s.note("%s has one run of %s, which needs long to catch up with its producers.", j.label, c.name)
-				continue
-			}
 			run, err := s.play(ctx, c, j)
 			if err == nil && j.label == "bulk" && s.section.Name == report.Throughput && !s.external() && c.name == players[0].name {
 				run.DiskRate, err = s.durableRate()

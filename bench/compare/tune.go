@@ -1,19 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"text/tabwriter"
-	"time"
 
-	"pandad/bench/load"
 	"pandad/bench/report"
 )
 
-// tuningPlan is one run of a few scenarios, on the CPUs of the throughput
+// tuningPlan is a few runs of a few scenarios, on the CPUs of the throughput
 // section or, if --only names it, of the shared one.
 func (o *options) tuningPlan(planned []plannedSection) plannedSection {
 	name := report.Throughput
@@ -39,52 +37,29 @@ func (o *options) tuningPlan(planned []plannedSection) plannedSection {
 		})
 		named = usual
 	}
-	return plannedSection{name, pace{runs: 1}, named}
+	return plannedSection{name, pace{runs: cmp.Or(o.runs, 3)}, named}
 }
 
-// tune prints Kafka's figures under each candidate's settings, as many as fit in tuningLimit.
+// tune lets Kafkas with each candidate's settings take turns, and prints their medians.
 func (s *stage) tune(ctx context.Context, jobs []job) error {
-	ctx, cancel := context.WithDeadline(ctx, s.results.Started.Add(tuningLimit-5*time.Second))
-	defer cancel()
+	s.players = nil
+	for _, settings := range tuningCandidates[s.section.Name] {
+		s.players = append(s.players, contender{name: settings.String(), tuning: &settings})
+	}
+	if err := s.runInTurn(ctx, jobs); err != nil {
+		return err
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprint(table, "\nKafka as shipped with")
 	for _, j := range jobs {
 		fmt.Fprint(table, "\t", j.label)
 	}
-	var err error
-	for _, settings := range tuningCandidates[s.section.Name] {
-		fmt.Fprint(table, "\n", settings)
+	for _, c := range s.players {
+		fmt.Fprint(table, "\n", c.name)
 		for _, j := range jobs {
-			var figure string
-			if j.kafka = settings; err == nil {
-				figure, err = s.tryKafka(ctx, j)
-			}
-			fmt.Fprint(table, "\t", figure)
+			fmt.Fprint(table, "\t", s.section.Headline(j.label, c.name))
 		}
 	}
 	fmt.Fprintln(table)
-	if errors.Is(err, context.DeadlineExceeded) {
-		fmt.Fprintln(table, "Time ran out; name fewer scenarios with --only.")
-		err = nil
-	}
-	return errors.Join(err, table.Flush())
-}
-
-func (s *stage) tryKafka(ctx context.Context, j job) (string, error) {
-	kafka := contender{name: report.Kafka}
-	if err := s.warm(ctx, kafka, j); err != nil {
-		return "", err
-	}
-	run, err := s.play(ctx, kafka, j)
-	if err != nil {
-		return "", err
-	}
-	s.print(run, j.kafka.String())
-	switch {
-	case run.Load == nil:
-		return "failed", nil
-	case j.scenario.Headline == load.EndToEndLatency:
-		return "p99 " + report.Quantity(run.Load.Figure()), nil
-	}
-	return report.Quantity(run.Load.Figure()), nil
+	return table.Flush()
 }

@@ -30,8 +30,10 @@ const (
 type Options struct {
 	// Brokers are HOST:PORT addresses from which to find the cluster.
 	Brokers []string
-	// TopicSettings are given to the run's topic, such as flush.messages=1.
+	// TopicSettings are given to the run's topic when it is created.
 	TopicSettings map[string]string
+	// LateSettings are given to it once the unmeasured writes are done, which flush.messages=1 would drag out for minutes.
+	LateSettings map[string]string
 	// ReplicationFactor is the topic's; 0 takes the broker's default.
 	ReplicationFactor int16
 	// Timeout is how long a broker may be silent; 0 means 30 seconds.
@@ -100,10 +102,11 @@ func newEngine(ctx context.Context, s Scenario, options Options) (e *engine, err
 }
 
 func (e *engine) run() error {
-	steps := []func() error{e.prepare, e.warmUp, e.measure, e.verify}
+	alter := func() error { return e.topic.alter(e.ctx, e.options.LateSettings) }
+	steps := []func() error{e.prepare, alter, e.warmUp, e.measure, e.verify}
 	switch {
 	case e.scenario.Client == ClientFranzGo:
-		steps = []func() error{e.prepare, e.measureOrdinary, e.verify}
+		steps = []func() error{e.prepare, alter, e.measureOrdinary, e.verify}
 	case e.scenario.BacklogBytes > 0:
 		steps = append([]func() error{e.prepare, e.fill}, steps...)
 	}

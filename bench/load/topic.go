@@ -79,6 +79,41 @@ func (t *topic) create(ctx context.Context, options Options) error {
 	return nil
 }
 
+// alter returns once the broker describes the topic with the settings.
+func (t *topic) alter(ctx context.Context, settings map[string]string) error {
+	if len(settings) == 0 {
+		return nil
+	}
+	var changes []kadm.AlterConfig
+	for name, value := range settings {
+		changes = append(changes, kadm.AlterConfig{Name: name, Value: &value})
+	}
+	replies, err := t.admin.AlterTopicConfigs(ctx, changes, t.name)
+	if err == nil {
+		_, err = replies.On(t.name, func(reply *kadm.AlterConfigsResponse) error { return reply.Err })
+	}
+	if err == nil {
+		err = t.retry(ctx, func(ctx context.Context) error { return t.checkSettings(ctx, settings) })
+	}
+	if err != nil {
+		return fmt.Errorf("change the settings of topic %s: %w", t.name, err)
+	}
+	return nil
+}
+
+func (t *topic) checkSettings(ctx context.Context, settings map[string]string) error {
+	described, err := t.admin.DescribeTopicConfigs(ctx, t.name)
+	for _, resource := range described {
+		for _, config := range resource.Configs {
+			if want, changed := settings[config.Key]; changed && config.MaybeValue() != want {
+				return fmt.Errorf("%s is still %s", config.Key, config.MaybeValue())
+			}
+		}
+		err = errors.Join(err, resource.Err)
+	}
+	return err
+}
+
 // remove deletes the topic, even when ctx has ended.
 func (t *topic) remove(ctx context.Context) error {
 	defer t.client.Close()

@@ -1,6 +1,9 @@
 package report
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // The verdicts on a ratio.
 const (
@@ -162,4 +165,13 @@ func mostlyGeneratorBound(runs []Run) bool {
 		}
 	}
 	return 2*bound > len(runs)
+}
+
+// Headline returns the medians of the figures that a scenario is about.
+func (s *Section) Headline(scenario, contender string) string {
+	var figures []string
+	for _, m := range s.measures(scenario) {
+		figures = append(figures, m.over(s.cell(scenario, contender)).String())
+	}
+	return strings.Join(figures, ", ")
 }

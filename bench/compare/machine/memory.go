@@ -80,14 +80,14 @@ func (c *Cgroup) Remove() error {
 // Compaction joins the holes again within minutes, so each run needs a Refresh.
 type WarmMemory []byte
 
-// Warm returns that many bytes of warm memory, for as long as this process lives.
-func Warm(ctx context.Context, bytes int64) (WarmMemory, error) {
+// NewWarmMemory returns room to warm that many bytes, for as long as this process lives.
+func NewWarmMemory(bytes int64) (WarmMemory, error) {
 	region, err := unix.Mmap(-1, 0, int(bytes), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, err
 	}
 	_ = unix.Madvise(region, unix.MADV_NOHUGEPAGE) // fails where there are no huge pages
-	return region, WarmMemory(region).Refresh(ctx, bytes)
+	return region, nil
 }
 
 // Refresh warms the bytes that the kernel will hand out next.
