@@ -21,6 +21,14 @@ const (
 	firstStorageErrorProduce = 4
 )
 
+// Two looks at the clock are over 1% of the work of a trivial request. So after a trivial leg that was
+// as quick as usual, the next untimedLegs are taken to be the same.
+const (
+	trivialBytes = 4 << 10
+	trivialWork  = 5 * time.Microsecond
+	untimedLegs  = 15
+)
+
 // produceOp is one request: produce, then on each owner append and OnAppended, then reply and Finish.
 type produceOp struct {
 	conn.Exchange
@@ -49,6 +57,8 @@ type produceLeg struct {
 	waiting    int
 	appendedAt time.Duration
 	times      ownerTimes
+	// untimed counts down the uses that keep the last times.work.
+	untimed int
 }
 
 const (
@@ -137,9 +147,30 @@ func (leg *produceLeg) Deliver(step shard.Step) {
 
 // append runs on the owner.
 func (leg *produceLeg) append() {
-	clock := leg.owner.Shard.Backend()
-	start := clock.Now()
 	leg.waiting = 1
+	owner, trivial := leg.owner.Shard, leg.trivial()
+	if trivial && leg.untimed > 0 {
+		leg.untimed--
+		leg.appendItems()
+	} else {
+		start := owner.Backend().Now()
+		leg.appendItems()
+		leg.times.work, leg.untimed = owner.Backend().Now()-start, 0
+		if trivial && leg.times.work < trivialWork {
+			leg.untimed = untimedLegs
+		}
+	}
+	leg.appendedAt = owner.Now() + leg.times.work
+	leg.OnAppended()
+}
+
+// trivial reports whether the leg is one small, uncompressed batch.
+func (leg *produceLeg) trivial() bool {
+	batch := record.Batch(leg.items[0].Records)
+	return len(leg.items) == 1 && len(batch) >= record.HeaderSize && len(batch) <= trivialBytes && batch.Codec() == record.Uncompressed
+}
+
+func (leg *produceLeg) appendItems() {
 	for _, item := range leg.items {
 		if p := leg.owner.Partition(item.topic, item.index); p == nil {
 			item.Reject(kerr.UnknownTopicOrPartition, "")
@@ -147,9 +178,6 @@ func (leg *produceLeg) append() {
 			leg.waiting++
 		}
 	}
-	leg.appendedAt = clock.Now()
-	leg.times.work = leg.appendedAt - start
-	leg.OnAppended()
 }
 
 // OnAppended runs on the owner.
