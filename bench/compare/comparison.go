@@ -18,12 +18,13 @@ import (
 
 // comparison is what all sections share.
 type comparison struct {
-	warmMemory machine.WarmMemory
 	*options
 	results report.Results
 	kafka   kafkaInstall
 	workDir string
 	ownNice int
+	// warmMemory is for the page cache of a Kafka that is started here.
+	warmMemory machine.WarmMemory
 	// brokers start on first use. Both Kafka contenders use the one named Kafka.
 	brokers map[string]*broker
 	// limited says that cgroups can limit the brokers' memory.
@@ -46,12 +47,8 @@ func compare(ctx context.Context, o *options) (err error) {
 	if err := os.MkdirAll(o.out, 0o755); err != nil {
 		return err
 	}
-	if o.tuneKafka {
-		p := o.tuningPlan(plan)
-		return c.inSection(ctx, p, func(s *stage) error { return s.tune(ctx, p.jobs) })
-	}
 	for _, p := range plan {
-		if err = c.inSection(ctx, p, func(s *stage) error { return s.run(ctx, p.jobs) }); err != nil {
+		if err = c.runSection(ctx, p); err != nil {
 			break
 		}
 	}
@@ -135,8 +132,10 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	c.addFact("Kafka's JVM", strings.Join(shippedJVMFlags, " ")+", with a pre-touched heap; each section gives its size")
 	c.addFact("Kafka's properties", strings.Join(changedProperties, ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)
-	c.warmMemory, err = machine.NewWarmMemory(min(c.memory, largePageCache))
-	return err
+	if c.warmMemory, err = machine.NewWarmMemory(min(c.memory/3, largePageCache)); err != nil {
+		return err
+	}
+	return c.warmMemory.Refill()
 }
 
 // probeLimits finds out whether cgroups and priorities are permitted.

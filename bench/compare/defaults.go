@@ -8,7 +8,7 @@ import (
 
 // kafkaDefaults are Kafka's settings in each section, and in a "section/scenario"
 // that does better with others. Each change of settings costs a new JVM and its
-// warm-up. --tune-kafka measures the candidates.
+// warm-up.
 var kafkaDefaults = map[string]kafkaSettings{
 	report.Throughput:            {heap: "3g", networkThreads: 1, ioThreads: 1},
 	report.Throughput + "/small": {heap: "1g", networkThreads: 1, ioThreads: 1},
@@ -19,15 +19,6 @@ var kafkaDefaults = map[string]kafkaSettings{
 	report.Shared:                {heap: "2g", networkThreads: 2, ioThreads: 2},
 	report.Start:                 {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
-
-// What --tune-kafka tries, for the CPUs of the throughput and the shared section. A section's JVMs all live at once.
-var (
-	tuningCandidates = map[string][]kafkaSettings{
-		report.Throughput: {{"1g", 1, 1}, {"3g", 1, 1}, {"1g", 3, 8}},
-		report.Shared:     {{"2g", 1, 1}, {"2g", 2, 2}, {"2g", 3, 8}},
-	}
-	tuningScenarios = []string{"small", "many-producers", "bulk", "keyed"}
-)
 
 // flushingIOThreads is what Kafka has during its turns with flush.messages=1, where a thread waits out each flush.
 const flushingIOThreads = 16
@@ -68,12 +59,13 @@ const (
 	javaRecords, javaWarmedBy = 300_000, 120_000
 )
 
+// largePageCache is more than Kafka fills in one run.
 const largePageCache = 2560 << 20
 
-// pageCacheFor returns more page cache than Kafka fills in one run of a job.
-func pageCacheFor(j job) int64 {
+// pageCacheLead returns more page cache than Kafka fills in a tenth of a second of a job.
+func pageCacheLead(j job) int {
 	if j.scenario.RecordsPerBatch > 1 || j.scenario.BatchesPerRequest > 1 {
-		return largePageCache
+		return 256 << 20
 	}
-	return largePageCache / 10
+	return 32 << 20
 }

@@ -20,17 +20,15 @@ type contender struct {
 	name      string
 	flags     []string // for a pandad that is started here
 	addresses []string // of a broker that is already running
-	// tuning is set for a Kafka of its own, whose settings are being tried.
-	tuning *kafkaSettings
 }
 
 func (c contender) isKafka() bool {
-	return c.name == report.Kafka || c.name == report.KafkaFlushing || c.tuning != nil
+	return c.name == report.Kafka || c.name == report.KafkaFlushing
 }
 
 // options are the flags and, after resolve, what follows from them.
 type options struct {
-	quick, tuneKafka                        bool
+	quick                                   bool
 	only, scenarioFiles, chosen, variants   []string
 	pandadAddresses, kafkaAddresses         []string
 	runs                                    int
@@ -61,7 +59,6 @@ func (o *options) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&o.kafka.heap, "kafka-heap", "", "such as 4g, for all sections")
 	flags.IntVar(&o.kafka.networkThreads, "kafka-network-threads", 0, "for all sections")
 	flags.IntVar(&o.kafka.ioThreads, "kafka-io-threads", 0, "for all sections")
-	flags.BoolVar(&o.tuneKafka, "tune-kafka", false, "print Kafka's figures with several heaps and thread counts; takes --only")
 	flags.StringSliceVar(&o.pandadAddresses, "pandad-brokers", nil, "the `HOST:PORT` of a running pandad; nothing is started")
 	flags.StringSliceVar(&o.kafkaAddresses, "kafka-brokers", nil, "the `HOST:PORT` of a running Kafka; nothing is started")
 	flags.StringVar(&o.pandad, "pandad", "pandad", "the binary to start")
@@ -87,8 +84,8 @@ func (o *options) resolve(cpus []int, memory int64) (err error) {
 		return errors.New("runs, windows and thread counts cannot be negative")
 	case !heapSize.MatchString(o.kafka.heap):
 		return fmt.Errorf("--kafka-heap is %q; use a size such as 512m or 4g", o.kafka.heap)
-	case o.external() && (o.tuneKafka || len(o.variants) > 0):
-		return errors.New("--tune-kafka and --variant start brokers, so they cannot use running ones")
+	case o.external() && len(o.variants) > 0:
+		return errors.New("--variant starts a broker, so it cannot use running ones")
 	}
 	o.memory = min(memory/8*3, 16<<30)
 	if o.memoryLimit != "" {
@@ -132,9 +129,6 @@ func (o *options) chooseContenders() error {
 	}
 	labels = append(labels, "kafka", "kafka-flush")
 	all = append(all, contender{name: report.Kafka, addresses: o.kafkaAddresses}, contender{name: report.KafkaFlushing, addresses: o.kafkaAddresses})
-	if o.tuneKafka {
-		o.chosen = []string{"kafka"}
-	}
 	if o.quick && len(o.chosen) == 0 {
 		o.chosen = labels[:len(labels)-1]
 	}

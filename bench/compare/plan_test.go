@@ -58,7 +58,6 @@ func TestDefaults(t *testing.T) {
 	check.NoError(t, err)
 	check.Equal(t, "broker and load CPUs", fmt.Sprint(o.brokerCPUs, o.loadCPUs), "[3] [0]")
 	check.Len(t, plan, len(sectionOrder))
-	check.Equal(t, "tuning", outline(o.tuningPlan(plan)), "throughput×3[bulk keyed many-producers small]")
 	for key := range kafkaDefaults {
 		if section, label, found := strings.Cut(key, "/"); found {
 			check.Equal(t, key+" exists", slices.ContainsFunc(catalogue()[section], func(j job) bool { return j.label == label }), true)

@@ -27,8 +27,8 @@ var titles = map[string]string{
 	report.Start:      "Start and idle memory",
 }
 
-// inSection sets the machine up for a section, runs the body and takes it all down.
-func (c *comparison) inSection(ctx context.Context, p plannedSection, body func(*stage) error) (err error) {
+// runSection sets the machine up for a section, runs it and takes it all down.
+func (c *comparison) runSection(ctx context.Context, p plannedSection) (err error) {
 	s := &stage{
 		comparison: c, section: &report.Section{Name: p.name, Title: titles[p.name]}, pace: p.pace,
 		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
@@ -77,7 +77,7 @@ func (c *comparison) inSection(ctx context.Context, p plannedSection, body func(
 		s.note("Runs of each broker: %d. Broker on CPU %s, load on CPU %s.", p.pace.runs, host.FormatCPUList(s.brokerCPUs), host.FormatCPUList(s.loadCPUs))
 	}
 	fmt.Printf("\n%s (flush time %s)\n", s.section.Title, report.Quantity(s.section.FlushTime.Seconds(), "s"))
-	return body(s)
+	return s.run(ctx, p.jobs)
 }
 
 func (s *stage) run(ctx context.Context, jobs []job) error {
@@ -88,10 +88,6 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 	case report.Start:
 		return s.runStarts(ctx, jobs[0])
 	}
-	return s.runInTurn(ctx, jobs)
-}
-
-func (s *stage) runInTurn(ctx context.Context, jobs []job) error {
 	for _, j := range jobs {
 		for _, c := range s.players {
 			if err := s.warm(ctx, c, j); err != nil {

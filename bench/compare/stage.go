@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -45,9 +46,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 		return &broker{addresses: c.addresses, isKafka: c.isKafka()}, nil
 	}
 	name := c.name
-	if c.tuning != nil {
-		settings = *c.tuning
-	} else if c.isKafka() {
+	if c.isKafka() {
 		name = report.Kafka
 	}
 	if b := s.brokers[name]; b != nil {
@@ -114,9 +113,14 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 		return run, err
 	}
 	if c.isKafka() {
-		if err := s.warmMemory.Refresh(ctx, pageCacheFor(j)); err != nil {
-			return run, err
-		}
+		supplying, stop := context.WithCancel(ctx)
+		var supplier sync.WaitGroup
+		supplier.Go(func() { s.warmMemory.Supply(supplying, pageCacheLead(j)) })
+		defer func() {
+			stop()
+			supplier.Wait()
+			err = errors.Join(err, s.warmMemory.Refill())
+		}()
 	}
 	t.broker.signal(syscall.SIGCONT)
 	defer t.broker.signal(syscall.SIGSTOP)

@@ -1,9 +1,6 @@
 package report
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // The verdicts on a ratio.
 const (
@@ -165,13 +162,4 @@ func mostlyGeneratorBound(runs []Run) bool {
 		}
 	}
 	return 2*bound > len(runs)
-}
-
-// Headline returns the medians of the figures that a scenario is about.
-func (s *Section) Headline(scenario, contender string) string {
-	var figures []string
-	for _, m := range s.measures(scenario) {
-		figures = append(figures, m.over(s.cell(scenario, contender)).String())
-	}
-	return strings.Join(figures, ", ")
 }
