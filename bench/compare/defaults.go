@@ -10,7 +10,7 @@ import (
 // that does better with others. Each change of settings costs a new JVM and its
 // warm-up.
 var kafkaDefaults = map[string]kafkaSettings{
-	report.Throughput:            {heap: "3g", networkThreads: 1, ioThreads: 1},
+	report.Throughput:            {heap: "6g", networkThreads: 1, ioThreads: 1},
 	report.Throughput + "/small": {heap: "1g", networkThreads: 1, ioThreads: 1},
 	report.Throughput + "/keyed": {heap: "1g", networkThreads: 1, ioThreads: 1},
 	report.Latency:               {heap: "6g", networkThreads: 1, ioThreads: 1},

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/docker/go-units"
+
 	"pandad/bench/load"
 	"pandad/bench/report"
 )
@@ -146,6 +148,9 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
 		if o.quick && !needsOwnBrokers(name) {
 			s = kafkaDefaults[report.Throughput] // one JVM serves all
+		}
+		if heap, _ := units.RAMInBytes(s.heap); heap > o.memory/4*3 {
+			s.heap = fmt.Sprint(o.memory/2>>20, "m") // a small machine
 		}
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
 	}

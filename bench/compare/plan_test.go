@@ -95,3 +95,11 @@ func TestBadFlagsAreRefused(t *testing.T) {
 		check.Equal(t, fmt.Sprint(arguments, " gives ", err), strings.Contains(fmt.Sprint(err), want), true)
 	}
 }
+
+func TestKafkasHeapFitsTheMemoryLimit(t *testing.T) {
+	for arguments, want := range map[string]string{"--memory 4GiB": "2048m", "--memory 8GiB": "6g", "--memory 4GiB --kafka-heap 3g": "3g"} {
+		_, plan, err := planned(t, "--only bulk "+arguments)
+		check.NoError(t, err)
+		check.Equal(t, arguments, plan[0].jobs[0].kafka.heap, want)
+	}
+}
