@@ -6,18 +6,14 @@ import (
 	"pandad/bench/report"
 )
 
-// kafkaDefaults are Kafka's settings in each section, and in a "section/scenario"
-// that does better with others. Each change of settings costs a new JVM and its
-// warm-up.
+// kafkaDefaults are Kafka's settings in each section. docs/performance.md has those that did worse.
 var kafkaDefaults = map[string]kafkaSettings{
-	report.Throughput:            {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/small": {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Throughput + "/keyed": {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Latency:               {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.SlowFlush:             {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Clients:               {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Shared:                {heap: "2g", networkThreads: 2, ioThreads: 2},
-	report.Start:                 {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
+	report.Throughput: {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Latency:    {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.SlowFlush:  {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Clients:    {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Shared:     {heap: "2g", networkThreads: 2, ioThreads: 2},
+	report.Start:      {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
 // flushingIOThreads is what Kafka has during its turns with flush.messages=1, where a thread waits out each flush.

@@ -67,10 +67,6 @@ func (o *options) declare(flags *pflag.FlagSet) {
 
 func (o *options) external() bool { return len(o.pandadAddresses)+len(o.kafkaAddresses) > 0 }
 
-func (o *options) plays(name string) bool {
-	return slices.ContainsFunc(o.contenders, func(c contender) bool { return c.name == name })
-}
-
 func (o *options) startsKafka() bool {
 	return !o.external() && slices.ContainsFunc(o.contenders, contender.isKafka)
 }

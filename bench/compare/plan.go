@@ -65,6 +65,8 @@ func catalogue() map[string][]job {
 	return jobs
 }
 
+func (j job) timesRecords() bool { return j.scenario.Rate > 0 && j.scenario.BacklogBytes == 0 }
+
 func (j job) requestBytes() int {
 	return j.scenario.BatchesPerRequest * j.scenario.RecordsPerBatch * j.scenario.RecordBytes
 }
@@ -145,7 +147,7 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 			}
 			j.scenario.Duration = p.pace.window
 		}
-		s := cmp.Or(kafkaDefaults[name+"/"+j.label], kafkaDefaults[name])
+		s := kafkaDefaults[name]
 		if o.quick && !needsOwnBrokers(name) {
 			s = kafkaDefaults[report.Throughput] // one JVM serves all
 		}
@@ -154,15 +156,5 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 		}
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
 	}
-	// Jobs with the same settings share a JVM. Those with the section's own go first.
-	slices.SortStableFunc(p.jobs, func(a, b job) int {
-		rank := func(j job) string {
-			if j.kafka == kafkaDefaults[name] {
-				return ""
-			}
-			return j.kafka.String()
-		}
-		return strings.Compare(rank(a), rank(b))
-	})
 	return p
 }

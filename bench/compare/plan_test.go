@@ -58,11 +58,7 @@ func TestDefaults(t *testing.T) {
 	check.NoError(t, err)
 	check.Equal(t, "broker and load CPUs", fmt.Sprint(o.brokerCPUs, o.loadCPUs), "[3] [0]")
 	check.Len(t, plan, len(sectionOrder))
-	for key := range kafkaDefaults {
-		if section, label, found := strings.Cut(key, "/"); found {
-			check.Equal(t, key+" exists", slices.ContainsFunc(catalogue()[section], func(j job) bool { return j.label == label }), true)
-		}
-	}
+	check.Equal(t, "sections with settings for Kafka", len(kafkaDefaults), len(sectionOrder))
 }
 
 func TestKafkaStartsOnlyWhenItPlays(t *testing.T) {
@@ -98,7 +94,7 @@ func TestBadFlagsAreRefused(t *testing.T) {
 
 func TestKafkasHeapFitsTheMemoryLimit(t *testing.T) {
 	for arguments, want := range map[string]string{"--memory 4GiB": "2048m", "--memory 8GiB": "6g", "--memory 4GiB --kafka-heap 3g": "3g"} {
-		_, plan, err := planned(t, "--only bulk "+arguments)
+		_, plan, err := planned(t, "--only latency "+arguments)
 		check.NoError(t, err)
 		check.Equal(t, arguments, plan[0].jobs[0].kafka.heap, want)
 	}

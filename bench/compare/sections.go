@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -81,7 +80,9 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 }
 
 func (s *stage) run(ctx context.Context, jobs []job) error {
-	s.noteKafkaSettings(jobs)
+	if s.startsKafka() {
+		s.note("Kafka with %s.", jobs[0].kafka)
+	}
 	switch s.section.Name {
 	case report.Latency, report.SlowFlush:
 		return s.runLatency(ctx, jobs)
@@ -99,17 +100,6 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 		}
 	}
 	return nil
-}
-
-func (s *stage) noteKafkaSettings(jobs []job) {
-	for len(jobs) > 0 && s.startsKafka() {
-		var labels []string
-		settings := jobs[0].kafka
-		for ; len(jobs) > 0 && jobs[0].kafka == settings; jobs = jobs[1:] {
-			labels = append(labels, jobs[0].label)
-		}
-		s.note("Kafka with %s: %s.", settings, strings.Join(labels, ", "))
-	}
 }
 
 // saturating turns a latency job into the closed loop that finds its limit.

@@ -112,7 +112,8 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	if t.broker, err = s.brokerFor(ctx, c, j.kafka); err != nil {
 		return run, err
 	}
-	if c.isKafka() {
+	// Single records need little page cache, and the supplier would delay the thread that times them.
+	if c.isKafka() && !j.timesRecords() {
 		supplying, stop := context.WithCancel(ctx)
 		var supplier sync.WaitGroup
 		supplier.Go(func() { s.warmMemory.Supply(supplying, pageCacheLead(j)) })
@@ -204,9 +205,8 @@ func (t *turn) closeWindow() error {
 // warm repeats a job without recording it, until the broker's compilers are quiet
 // and it touches no new memory.
 func (s *stage) warm(ctx context.Context, c contender, j job) error {
-	// The second Kafka contender finds its JVM warmed by the first, and the Java client's run has its own warm-up.
-	if c.name == report.KafkaFlushing && s.plays(report.Kafka) || j.label == javaLabel && (!c.isKafka() || s.brokers[report.Kafka] != nil) {
-		return nil
+	if j.label == javaLabel && !c.isKafka() {
+		return nil // the run's own warm-up is enough for a broker without compilers
 	}
 	b, err := s.brokerFor(ctx, c, j.kafka)
 	if err != nil {
@@ -227,7 +227,7 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 		// On the broker's busy CPU the compilers would take several times as long.
 		machine.MoveCompilers(b.process.pid(), s.loadCPUs, machine.Nice())
 		// They stay there where the load has CPU to spare and is not timing single records.
-		if j.label == javaLabel || j.scenario.Rate > 0 && j.scenario.BacklogBytes == 0 {
+		if j.label == javaLabel || j.timesRecords() {
 			defer machine.MoveCompilers(b.process.pid(), s.brokerCPUs, brokerNice)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -61,6 +62,9 @@ func FlushTime(dir string) (time.Duration, error) {
 // DurableRate is the bytes a second at which four writers fill a file of the
 // given size with direct 1 MiB writes, flushing each.
 func DurableRate(dir string, size int) (rate float64, err error) {
+	// On one CPU, each writer would otherwise wait for the scheduler to notice that another has blocked.
+	defer runtime.SetDefaultGOMAXPROCS()
+	runtime.GOMAXPROCS(8)
 	const writers, blockSize = 4, 1 << 20
 	err = probe(dir, size, blockSize, func(fd int, block []byte) error {
 		var group sync.WaitGroup
