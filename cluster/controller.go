@@ -50,7 +50,7 @@ func (c *Controller) awaitCommit(f *reactor.Flow, commands ...[]byte) {
 			if err := c.log.Admit(retry); err != nil {
 				return err
 			}
-			batch := record.Batch(record.AppendBatch(nil, c.node.Shard.WallMillis(), command))
+			batch := record.Batch(record.AppendBatch(nil, c.node.Shard.WallMillis(), record.Record{Value: command}))
 			batch.Stamp(c.log.NextOffset(), int32(c.boot))
 			index = c.log.Append(batch)
 			return nil

@@ -36,6 +36,12 @@ type Topic struct {
 	moved map[int32]int
 }
 
+// OffsetsTopic holds the groups and their committed offsets.
+const OffsetsTopic = "__consumer_offsets"
+
+// Internal reports whether only the broker writes to the topic.
+func (t *Topic) Internal() bool { return t.Name == OffsetsTopic }
+
 // Has reports whether the topic, which may be nil, has the partition.
 func (t *Topic) Has(index int32) bool { return t != nil && index >= 0 && index < t.Partitions }
 

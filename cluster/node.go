@@ -14,6 +14,8 @@ type Node struct {
 	Shard    *shard.Shard
 	Settings *settings.Broker
 	Store    *storage.Store
+	// OnImage is called with each new Image, and the topics that it no longer has. It is set before the start.
+	OnImage func(deleted []*Topic)
 
 	all        []*Node
 	controller *Controller
@@ -48,6 +50,9 @@ func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tun
 
 // Image returns the latest metadata that has reached this shard.
 func (n *Node) Image() *Image { return n.image }
+
+// GroupSettings returns those in effect for a group. They are immutable.
+func (n *Node) GroupSettings(groupID string) *settings.Group { return &n.Settings.Group }
 
 // Peer returns another shard's node, for a message that will use it on that shard.
 func (n *Node) Peer(id int) *Node { return n.all[id] }
@@ -115,6 +120,9 @@ func (n *Node) adopt(image *Image, deleted []*Topic) (abandoned []*partition.Par
 	}
 	for _, p := range abandoned {
 		p.Abandon()
+	}
+	if n.OnImage != nil {
+		n.OnImage(deleted)
 	}
 	return abandoned
 }

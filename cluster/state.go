@@ -105,8 +105,8 @@ func (s *state) image(boot uint32) *Image {
 }
 
 func (s *state) Apply(_ uint64, batch record.Batch) {
-	for command := range batch.Values() {
-		s.err = cmp.Or(s.err, s.applyCommand(command))
+	for command := range new(record.Decoder).Records(batch) {
+		s.err = cmp.Or(s.err, s.applyCommand(command.Value))
 	}
 }
 

@@ -60,7 +60,7 @@ func (m *model) Restore(snapshot []byte) error {
 func (m *model) next(size int) record.Batch {
 	offset := int64(len(m.sent))
 	pattern := fmt.Appendf(nil, "<%d>", offset)
-	batch := record.Batch(record.AppendBatch(nil, offset, bytes.Repeat(pattern, size/len(pattern)+1)[:size]))
+	batch := record.Batch(record.AppendBatch(nil, offset, record.Record{Value: bytes.Repeat(pattern, size/len(pattern)+1)[:size]}))
 	batch.Stamp(offset, 1)
 	m.sent = append(m.sent, batch)
 	return batch

@@ -5,8 +5,10 @@
 package kafka
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -82,7 +84,7 @@ const (
 )
 
 func apiTable() []api {
-	return []api{
+	table := append(adminAPIs(), []api{
 		{kmsg.Produce, wire.MinProduceVersion, wire.MaxProduceVersion, anyFrame, (*Server).produce},
 		{kmsg.Fetch, wire.MinFetchVersion, wire.MaxFetchVersion, fetchFrame, (*Server).fetch},
 		{kmsg.ListOffsets, 1, 11, partitionFrame, control((*Server).listOffsets)},
@@ -93,7 +95,9 @@ func apiTable() []api {
 		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},
 		{kmsg.InitProducerID, 0, 5, smallFrame, control((*Server).initProducerID)},
 		{kmsg.OffsetForLeaderEpoch, 2, 4, partitionFrame, control((*Server).offsetForLeaderEpoch)},
-	}
+	}...)
+	slices.SortFunc(table, func(a, b api) int { return cmp.Compare(a.key, b.key) })
+	return table
 }
 
 func (s *Server) api(key int16) *servedAPI {

@@ -48,24 +48,27 @@ func TestAppendBatchRoundTrip(t *testing.T) {
 		value := rapid.OneOf(rapid.Just[[]byte](nil), rapid.SliceOfN(rapid.Byte(), 0, 200))
 		values := rapid.SliceOfN(value, 1, 80).Draw(t, "values")
 		var records []kmsg.Record
-		for _, v := range values {
-			records = append(records, kmsg.Record{Value: v})
+		var ours []Record
+		for i, v := range values {
+			key := value.Draw(t, "key")
+			records = append(records, kmsg.Record{Key: key, Value: v})
+			ours = append(ours, Record{Offset: int64(i), Timestamp: now, Key: key, Value: v})
 		}
 		want := plain.header(records...)
 		want.PartitionLeaderEpoch = -1
 
-		b := Batch(AppendBatch([]byte("xy"), now, values...)[2:])
+		b := Batch(AppendBatch([]byte("xy"), now, ours...)[2:])
 		if !bytes.Equal(b, seal(want)) {
 			t.Fatalf("got %x, want %x", b, seal(want))
 		}
-		if got := slices.Collect(b.Values()); !reflect.DeepEqual(got, values) {
-			t.Fatalf("read back %q", got)
+		if got := slices.Collect(new(Decoder).Records(b)); !reflect.DeepEqual(got, ours) {
+			t.Fatalf("read back %v", got)
 		}
 	})
 }
 
 func TestIntactCoversAllButTheStamp(t *testing.T) {
-	b := Batch(AppendBatch(nil, now, []byte("a"), []byte("b")))
+	b := Batch(AppendBatch(nil, now, Record{Value: []byte("a")}, Record{Value: []byte("b")}))
 	b.Stamp(40, 7)
 	if !b.Intact() || b.NextOffset() != 42 || b.LeaderEpoch() != 7 {
 		t.Fatalf("after Stamp: %x", b)
@@ -84,7 +87,7 @@ func TestIntactCoversAllButTheStamp(t *testing.T) {
 }
 
 func FuzzNext(f *testing.F) {
-	f.Add(AppendBatch(AppendBatch(nil, now, []byte("a"), nil), now, []byte("b")))
+	f.Add(AppendBatch(AppendBatch(nil, now, Record{Key: []byte("a")}, Record{}), now, Record{Value: []byte("b")}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		b, ok := Next(data)
 		if !ok {
@@ -97,10 +100,10 @@ func FuzzNext(f *testing.F) {
 			t.Fatalf("framed %d bytes of a batch of %d", len(b), b.Size())
 		}
 		total := 0
-		for value := range b.Values() {
-			total += len(value)
+		for r := range new(Decoder).Records(b) {
+			total += len(r.Key) + len(r.Value)
 		}
-		if total > len(b)-HeaderSize {
+		if b.Codec() == Uncompressed && total > len(b)-HeaderSize {
 			t.Fatalf("%d bytes of values in a batch of %d", total, len(b))
 		}
 	})

@@ -17,10 +17,9 @@ const (
 //
 // Each key and value is a length, -1 for null, followed by that many bytes.
 type fields struct {
-	timestampDelta int64
-	offsetDelta    int64
-	valueAt        int
-	valueLength    int64
+	timestampDelta, offsetDelta int64
+	keyAt, valueAt              int
+	keyLength, valueLength      int64
 }
 
 // parse reads the record at data[start:] and returns the position of the next one, or malformed.
@@ -30,14 +29,14 @@ func (r *fields) parse(data []byte, start int) int {
 	end := at + length
 	timestampDelta, at := shortVarint(data, at+1)
 	offsetDelta, at := shortVarint(data, at)
-	keyLength, at := shortVarint(data, at)
-	valueLength, at := shortVarint(data, at+max(keyLength, 0))
+	keyLength, keyAt := shortVarint(data, at)
+	valueLength, at := shortVarint(data, keyAt+max(keyLength, 0))
 	headersAt := at + max(valueLength, 0)
 	if min(keyLength, valueLength) < absent || headersAt != end-1 || uint(headersAt) >= uint(len(data)) || data[headersAt] != 0 {
 		return r.parseAny(data, start)
 	}
 	r.timestampDelta, r.offsetDelta = int64(timestampDelta), int64(offsetDelta)
-	r.valueAt, r.valueLength = at, int64(valueLength)
+	r.keyAt, r.keyLength, r.valueAt, r.valueLength = keyAt, int64(keyLength), at, int64(valueLength)
 	return end
 }
 
@@ -69,8 +68,8 @@ func (r *fields) parseAny(data []byte, at int) int {
 		return malformed // wider than 64 bits
 	}
 	r.offsetDelta, at = varint(data, at, maxVarintSize)
-	length, at = varint(data, at, maxVarintSize)
-	r.valueLength, r.valueAt = varint(data, skip(data, at, length), maxVarintSize)
+	r.keyLength, r.keyAt = varint(data, at, maxVarintSize)
+	r.valueLength, r.valueAt = varint(data, skip(data, r.keyAt, r.keyLength), maxVarintSize)
 	headers, at := varint(data, skip(data, r.valueAt, r.valueLength), maxVarintSize)
 	for ; headers > 0 && at != malformed; headers-- {
 		if length, at = varint(data, at, maxVarintSize); length < 0 {
@@ -83,14 +82,6 @@ func (r *fields) parseAny(data []byte, at int) int {
 		return malformed
 	}
 	return at
-}
-
-func (r *fields) value(data []byte) []byte {
-	if r.valueLength < 0 {
-		return nil
-	}
-	end := r.valueAt + int(r.valueLength)
-	return data[r.valueAt:end:end]
 }
 
 // skip passes over a key or value. Kafka reads any negative length as null, but librdkafka reads only -1 so.

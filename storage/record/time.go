@@ -1,21 +1,13 @@
 package record
 
-// FirstAtOrAfter finds the first record of a whole batch whose time is at least timestamp. A batch that cannot
-// be read, which none that passed Validate is, has no such record.
+// FirstAtOrAfter finds the first record of a whole batch whose time is at least timestamp.
 func (d *Decoder) FirstAtOrAfter(b Batch, timestamp int64) (offset, recordTime int64, found bool) {
 	if b.MaxTimestamp() < timestamp {
 		return absent, absent, false
 	}
-	defer d.scratch.release()
-	data, err := d.records(b)
-	if err != nil {
-		return absent, absent, false
-	}
-	var r fields
-	times := b.times()
-	for at := r.parse(data, 0); at != malformed; at = r.parse(data, at) {
-		if recordTime = times.of(&r); recordTime >= timestamp {
-			return b.BaseOffset() + r.offsetDelta, recordTime, true
+	for r := range d.Records(b) {
+		if r.Timestamp >= timestamp {
+			return r.Offset, r.Timestamp, true
 		}
 	}
 	return absent, absent, false

@@ -1,0 +1,3 @@
+package kafka
+
+func adminAPIs() []api { return nil }
