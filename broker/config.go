@@ -105,7 +105,7 @@ func (c Config) resolveOn(m machine) (resolved, error) {
 			return r, err
 		}
 	}
-	err := cmp.Or(r.setDataDir(c), r.setShards(c, m), r.setListeners(c), r.setAdvertised(c))
+	err := cmp.Or(r.settings.Check(), r.setDataDir(c), r.setShards(c, m), r.setListeners(c), r.setAdvertised(c))
 	return r, err
 }
 

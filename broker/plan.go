@@ -70,6 +70,7 @@ func (r *resolved) plan(bound *listeners) (Plan, error) {
 	// A quarter of the descriptors is for idle segments and a quarter for journals and files in use.
 	shards, files := len(r.cpus), int(min(limit.Cur, 1<<20))
 	memory, disk := int(r.memory)/shards, int(volume.Bavail)*int(volume.Bsize)/shards
+	r.settings.DataDir, r.settings.DiskBytes = r.dataDir, int64(volume.Blocks*uint64(volume.Bsize))
 	return Plan{
 		Settings: r.settings, Tuning: storage.DefaultTuning(memory, disk, max(1, files/4/shards)),
 		Memory: memory, QueueLength: shard.QueueLength, Connections: max(files/2, files*3/4-128*shards),

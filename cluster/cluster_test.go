@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -20,18 +21,25 @@ import (
 	"pandad/tests/harness/raw"
 )
 
-func emptyState() *state { return newState(settings.Default().Topic) }
+func emptyState() *state { return newState(new(settings.Default())) }
 
 func TestSnapshotAndReplayGiveTheSameState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		replayed, restored := emptyState(), emptyState()
 		for range rapid.IntRange(1, 40).Draw(t, "commands") {
 			id := ID{rapid.ByteRange(1, 5).Draw(t, "id")}
+			number := fmt.Sprint(rapid.IntRange(1, 3).Draw(t, "number"))
+			some := func(name string) settings.Overrides {
+				return settings.Overrides{{Name: name, Value: number}}[:rapid.IntRange(0, 1).Draw(t, "settings")]
+			}
+			topic := &Topic{
+				ID: id, Name: rapid.SampledFrom([]string{"a.b", "a_b", "c", "d"}).Draw(t, "name"), Partitions: rapid.Int32Range(1, 5).Draw(t, "partitions"),
+				slot: replayed.nextSlot, Settings: some("max.message.bytes"),
+			}
 			command := rapid.SampledFrom([][]byte{
-				createCommand(&Topic{
-					ID: id, Name: rapid.SampledFrom([]string{"a.b", "a_b", "c", "d"}).Draw(t, "name"), Partitions: int32(id[0]),
-					slot: replayed.nextSlot, Settings: []Setting{{"max.message.bytes", fmt.Sprint(id[0])}},
-				}),
+				topicCommand(commandCreate, topic), topicCommand(commandChange, topic),
+				configureCommand(commandConfigureBroker, rapid.SampledFrom([]string{"", "1", "2"}).Draw(t, "broker"), some("message.max.bytes")),
+				configureCommand(commandConfigureGroup, topic.Name, some("consumer.session.timeout.ms")),
 				idCommand(commandDelete, id), idCommand(commandPurged, id), idCommand(commandFound, id), producerIDsCommand(int64(id[0])),
 			}).Draw(t, "command")
 			snapshot := restored.Snapshot(nil)
@@ -42,18 +50,20 @@ func TestSnapshotAndReplayGiveTheSameState(t *testing.T) {
 				}
 			}
 		}
-		if !slices.Equal(restored.Snapshot(nil), replayed.Snapshot(nil)) || restored.partitions != replayed.partitions {
+		if !slices.Equal(restored.Snapshot(nil), replayed.Snapshot(nil)) || restored.partitions != replayed.partitions ||
+			!reflect.DeepEqual(restored.byID, replayed.byID) || !reflect.DeepEqual(restored.groups, replayed.groups) {
 			t.Fatalf("restored %+v, replayed %+v", restored, replayed)
 		}
 	})
 }
 
 func FuzzSnapshotAndCommand(f *testing.F) {
-	create := createCommand(&Topic{ID: ID{1}, Name: "a", Partitions: 2, Settings: []Setting{{"max.message.bytes", "9"}}})
+	create := topicCommand(commandCreate, &Topic{ID: ID{1}, Name: "a", Partitions: 2, Settings: settings.Overrides{{Name: "max.message.bytes", Value: "9"}}})
 	seed := emptyState()
 	f.Add(seed.Snapshot(nil), create)
 	check.NoError(f, seed.applyCommand(create))
 	f.Add(seed.Snapshot(nil), idCommand(commandDelete, ID{1}))
+	f.Add(seed.Snapshot(nil), configureCommand(commandConfigureBroker, "", settings.Overrides{{Name: "log.roll.ms", Value: "9"}}))
 	f.Fuzz(func(t *testing.T, snapshot, command []byte) {
 		s, again := emptyState(), emptyState()
 		if s.Restore(snapshot) == nil && s.applyCommand(command) == nil {
@@ -113,7 +123,7 @@ func startWithFiles(t *testing.T) (*sim.World, *sim.Disk, *life, *Topic) {
 	appends := make([]partition.Append, topic.Partitions)
 	l.run(func(*reactor.Flow) {
 		for index := range topic.Partitions {
-			appends[index] = partition.Append{Records: raw.NewBatch(1, make([]byte, 100_000)).Encode(), Waiter: l}
+			appends[index] = partition.Append{Records: raw.NewBatch(world.WallTime().UnixMilli(), make([]byte, 100_000)).Encode(), Waiter: l}
 			l.node.Partition(topic, index).Append(&appends[index])
 		}
 	})

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"pandad/cluster/settings"
 )
 
 // A command is the value of one record in the metadata log: a kind byte and its fields. It carries every choice
@@ -22,13 +24,22 @@ const (
 	commandPurged commandKind = 4
 	// commandProducerIDs says that ids below limit may have been handed out: | limit: 8 |
 	commandProducerIDs commandKind = 5
+	// commandChange gives a topic more partitions or other settings: | topic |
+	commandChange commandKind = 6
+	// These replace the overrides of a broker, of all brokers if the name is empty, or of a group: | name | settings |
+	commandConfigureBroker commandKind = 7
+	commandConfigureGroup  commandKind = 8
 )
 
 var errMalformed = errors.New("the metadata is malformed")
 
 func idCommand(kind commandKind, id ID) []byte { return kbin.AppendUuid([]byte{byte(kind)}, id) }
 
-func createCommand(t *Topic) []byte { return t.appendTo([]byte{byte(commandCreate)}) }
+func topicCommand(kind commandKind, t *Topic) []byte { return t.appendTo([]byte{byte(kind)}) }
+
+func configureCommand(kind commandKind, name string, overrides settings.Overrides) []byte {
+	return appendOverrides(kbin.AppendString([]byte{byte(kind)}, name), overrides)
+}
 
 func producerIDsCommand(limit int64) []byte {
 	return kbin.AppendInt64([]byte{byte(commandProducerIDs)}, limit)
@@ -36,27 +47,38 @@ func producerIDsCommand(limit int64) []byte {
 
 // appendTo encodes the topic. Strings have a length of two bytes.
 //
-//	| id: 16 | name | partitions: 4 | slot: 8 | first boot: 4 | count: 4 | count times: name, value |
+//	| id: 16 | name | partitions: 4 | slot: 8 | first boot: 4 | settings |
 func (t *Topic) appendTo(dst []byte) []byte {
 	dst = kbin.AppendString(kbin.AppendUuid(dst, t.ID), t.Name)
 	dst = kbin.AppendUint32(kbin.AppendInt64(kbin.AppendInt32(dst, t.Partitions), t.slot), t.firstBoot)
-	dst = kbin.AppendArrayLen(dst, len(t.Settings))
-	for _, s := range t.Settings {
+	return appendOverrides(dst, t.Settings)
+}
+
+// appendOverrides encodes settings.
+//
+//	| count: 4 | count times: name, value |
+func appendOverrides(dst []byte, overrides settings.Overrides) []byte {
+	dst = kbin.AppendArrayLen(dst, len(overrides))
+	for _, s := range overrides {
 		dst = kbin.AppendString(kbin.AppendString(dst, s.Name), s.Value)
 	}
 	return dst
 }
 
-func (s *state) readTopic(r *kbin.Reader) (*Topic, error) {
-	t := &Topic{ID: r.Uuid(), Name: r.String(), Partitions: r.Int32(), slot: r.Int64(), firstBoot: r.Uint32()}
+func readOverrides(r *kbin.Reader) (overrides settings.Overrides) {
 	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
-		t.Settings = append(t.Settings, Setting{r.String(), r.String()})
+		overrides = append(overrides, settings.Setting{Name: r.String(), Value: r.String()})
 	}
+	return overrides
+}
+
+func (s *state) readTopic(r *kbin.Reader) (*Topic, error) {
+	t := &Topic{ID: r.Uuid(), Name: r.String(), Partitions: r.Int32(), slot: r.Int64(), firstBoot: r.Uint32(), Settings: readOverrides(r)}
 	if !r.Ok() || t.Partitions < 1 || t.slot < 0 {
 		return nil, errMalformed
 	}
 	var err error
-	if t.config, err = configure(s.defaults, t.Settings); err != nil {
+	if t.config, err = s.configOf(t.Settings); err != nil {
 		return nil, fmt.Errorf("topic %q: %w", t.Name, err)
 	}
 	return t, nil
@@ -64,15 +86,24 @@ func (s *state) readTopic(r *kbin.Reader) (*Topic, error) {
 
 func (s *state) applyCommand(command []byte) error {
 	r := kbin.Reader{Src: command}
+	var err error
 	switch kind := commandKind(r.Int8()); kind {
 	case commandFound:
 		s.clusterID = r.Uuid()
 	case commandCreate:
-		t, err := s.readTopic(&r)
-		if err != nil {
-			return err
+		var t *Topic
+		if t, err = s.readTopic(&r); err == nil {
+			s.add(t)
 		}
-		s.add(t)
+	case commandChange:
+		var t *Topic
+		if t, err = s.readTopic(&r); err == nil {
+			s.change(t)
+		}
+	case commandConfigureBroker:
+		err = s.configureBroker(r.String(), readOverrides(&r))
+	case commandConfigureGroup:
+		err = s.configureGroup(r.String(), readOverrides(&r))
 	case commandDelete:
 		s.remove(r.Uuid())
 	case commandPurged:
@@ -82,8 +113,8 @@ func (s *state) applyCommand(command []byte) error {
 	default:
 		return fmt.Errorf("the metadata log has the unknown command %d", kind)
 	}
-	if !r.Ok() || len(r.Src) > 0 {
+	if err == nil && (!r.Ok() || len(r.Src) > 0) {
 		return errMalformed
 	}
-	return nil
+	return err
 }

@@ -36,7 +36,7 @@ type Controller struct {
 
 func (c *Controller) init(first *Node, fail func(error)) {
 	*c = Controller{
-		node: first, fail: fail, state: newState(first.Settings.Topic),
+		node: first, fail: fail, state: newState(first.Settings),
 		turns: first.Shard.Control.NewCrew(1), purges: first.Shard.Control.NewCrew(1), moves: first.Shard.Control.NewCrew(1),
 	}
 	c.log = first.Store.NewLog(metadataKey, storage.Options{SegmentBytes: metadataSegmentBytes, Essential: true}, c.state)
@@ -66,6 +66,14 @@ func (c *Controller) awaitCommit(f *reactor.Flow, commands ...[]byte) {
 	c.awaitHealthy(f, c.state.err)
 }
 
+// awaitChange commits commands, which may be none, and publishes the result.
+func (c *Controller) awaitChange(f *reactor.Flow, commands [][]byte) {
+	if len(commands) > 0 {
+		c.awaitCommit(f, commands...)
+		c.awaitPublish(f, nil)
+	}
+}
+
 // awaitHealthy stops the broker on an error, and then never returns.
 func (c *Controller) awaitHealthy(f *reactor.Flow, err error) {
 	if err != nil {
@@ -79,10 +87,11 @@ func (c *Controller) awaitHealthy(f *reactor.Flow, err error) {
 // awaitPublish returns once every shard has the current state, so that a client can use what it was just told.
 // It starts removing the files of deleted.
 func (c *Controller) awaitPublish(f *reactor.Flow, deleted []*Topic) {
-	image, nodes := c.state.image(c.boot), c.node.all
+	image, reconfigured, nodes := c.state.image(c.boot), c.state.reconfigured, c.node.all
+	c.state.reconfigured = nil
 	abandoned := make([][]*partition.Partition, len(nodes))
 	_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, _ *reactor.Flow) error {
-		abandoned[on.ID] = nodes[on.ID].adopt(image, deleted)
+		abandoned[on.ID] = nodes[on.ID].adopt(image, reconfigured, deleted)
 		return nil
 	})
 	if len(deleted) == 0 {

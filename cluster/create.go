@@ -8,9 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"pandad/cluster/settings"
 	"pandad/reactor"
-	"pandad/storage"
-	"pandad/storage/record"
 )
 
 const (
@@ -18,10 +17,8 @@ const (
 	MaxPartitions = 200_000
 	// MaxNameLength is that of a topic.
 	MaxNameLength = 249
-	// maxNewTopics bounds one request, during which no other change is made. Kafka takes no more either.
-	maxNewTopics = 10_000
-	// maxCommand leaves room for a batch's and a record's framing.
-	maxCommand = storage.MaxEssentialBatch - 2*record.HeaderSize
+	// maxChanges bounds one request, during which no other change is made. Kafka takes no more either.
+	maxChanges = 10_000
 )
 
 // Refusal is why the controller did not do something.
@@ -30,7 +27,8 @@ type Refusal struct {
 	Message string
 }
 
-func refuse(code *kerr.Error, format string, args ...any) *Refusal {
+// Refuse words a Refusal.
+func Refuse(code *kerr.Error, format string, args ...any) *Refusal {
 	return &Refusal{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -47,7 +45,7 @@ type NewTopic struct {
 	Partitions  int32
 	Replicas    int16
 	Assignments []Assignment
-	Settings    []Setting
+	Settings    settings.Overrides
 
 	// Either Topic or Refusal is set on return. A request that already has a Refusal is skipped.
 	Topic   *Topic
@@ -60,11 +58,11 @@ var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 func CheckName(name string) *Refusal {
 	switch {
 	case len(name) > MaxNameLength:
-		return refuse(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters.", MaxNameLength)
+		return Refuse(kerr.InvalidTopicException, "Topic name is invalid: it is longer than %d characters.", MaxNameLength)
 	case name == "" || name == "." || name == "..":
-		return refuse(kerr.InvalidTopicException, "Topic name is invalid: %q is not allowed.", name)
+		return Refuse(kerr.InvalidTopicException, "Topic name is invalid: %q is not allowed.", name)
 	case !legalName.MatchString(name):
-		return refuse(kerr.InvalidTopicException, "Topic name is invalid: %q may have only ASCII letters, digits, '.', '_' and '-'.", name)
+		return Refuse(kerr.InvalidTopicException, "Topic name is invalid: %q may have only ASCII letters, digits, '.', '_' and '-'.", name)
 	}
 	return nil
 }
@@ -73,9 +71,9 @@ func CheckName(name string) *Refusal {
 // When it returns, every shard can serve them.
 func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bool) {
 	var commands [][]byte
-	accepted := newState(c.state.defaults)
-	if len(requests) > maxNewTopics {
-		tooMany := refuse(kerr.PolicyViolation, "One request may create at most %d topics.", maxNewTopics)
+	accepted := newState(c.state.settings)
+	if len(requests) > maxChanges {
+		tooMany := Refuse(kerr.PolicyViolation, "One request may create at most %d topics.", maxChanges)
 		for i := range requests {
 			requests[i].Refusal = cmp.Or(requests[i].Refusal, tooMany)
 		}
@@ -93,49 +91,48 @@ func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bo
 		if request.Refusal = c.check(request, t, accepted); request.Refusal == nil {
 			request.Topic = t
 			accepted.add(t)
-			commands = append(commands, createCommand(t))
+			commands = append(commands, topicCommand(commandCreate, t))
 		}
 		f.AwaitTurn()
 	}
-	if !dryRun && len(commands) > 0 {
-		c.awaitCommit(f, commands...)
-		c.awaitPublish(f, nil)
+	if !dryRun {
+		c.awaitChange(f, commands)
 	}
 }
 
-// check makes Kafka's checks in Kafka's order, and fills in t's configuration and partition count.
+// check makes Kafka's checks in Kafka's order, and fills in t's partition count.
 func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusal {
 	if refusal := CheckName(t.Name); refusal != nil {
 		return refusal
 	}
 	if t.Name == "__cluster_metadata" {
-		return refuse(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", t.Name)
+		return Refuse(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", t.Name)
 	}
 	for _, known := range []*state{c.state, accepted} {
 		if other := known.byFoldedName[foldName(t.Name)]; other != nil && other.Name == t.Name {
-			return refuse(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
+			return Refuse(kerr.TopicAlreadyExists, "Topic '%s' already exists.", t.Name)
 		} else if other != nil {
-			return refuse(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", t.Name, other.Name)
+			return Refuse(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", t.Name, other.Name)
 		}
 	}
-	var err error
-	if t.config, err = configure(c.state.defaults, t.Settings); err != nil {
-		return refuse(kerr.InvalidConfig, "%v", err)
+	refusal := c.checkTopicSettings(t.Settings)
+	if refusal != nil {
+		return refusal
 	}
-	if len(createCommand(t)) > maxCommand {
-		return refuse(kerr.InvalidConfig, "The topic's settings are longer than %d bytes.", maxCommand)
-	}
-
-	var refusal *Refusal
 	if len(request.Assignments) > 0 {
 		t.Partitions, refusal = int32(len(request.Assignments)), c.checkAssignments(request)
 	} else {
 		t.Partitions, refusal = c.checkCounts(request)
 	}
-	if total := c.state.partitions + accepted.partitions + int(t.Partitions); refusal == nil && total > MaxPartitions {
-		return refuse(kerr.PolicyViolation, "%d more partitions would pass this broker's limit of %d.", t.Partitions, MaxPartitions)
+	return cmp.Or(refusal, c.checkRoom(accepted.partitions, t.Partitions))
+}
+
+// checkRoom refuses more partitions if they pass the limit, beside those that the same request has added.
+func (c *Controller) checkRoom(added int, more int32) *Refusal {
+	if c.state.partitions+added+int(more) > MaxPartitions {
+		return Refuse(kerr.PolicyViolation, "%d more partitions would pass this broker's limit of %d.", more, MaxPartitions)
 	}
-	return refusal
+	return nil
 }
 
 func (c *Controller) checkCounts(request *NewTopic) (partitions int32, refusal *Refusal) {
@@ -148,28 +145,36 @@ func (c *Controller) checkCounts(request *NewTopic) (partitions int32, refusal *
 	}
 	switch {
 	case replicas < 1:
-		refusal = refuse(kerr.InvalidReplicationFactor, "The replication factor is %d; it must be positive, or -1 for the default.", replicas)
+		refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is %d; it must be positive, or -1 for the default.", replicas)
 	case partitions < 1:
-		refusal = refuse(kerr.InvalidPartitions, "The number of partitions is %d; it must be positive, or -1 for the default.", partitions)
+		refusal = Refuse(kerr.InvalidPartitions, "The number of partitions is %d; it must be positive, or -1 for the default.", partitions)
 	case replicas > 1:
-		refusal = refuse(kerr.InvalidReplicationFactor, "The replication factor is %d, but there is only 1 broker.", replicas)
+		refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is %d, but there is only 1 broker.", replicas)
 	}
 	return partitions, refusal
 }
 
 func (c *Controller) checkAssignments(request *NewTopic) *Refusal {
 	if request.Partitions != -1 || request.Replicas != -1 {
-		return refuse(kerr.InvalidRequest, "With a manual assignment, the number of partitions and the replication factor must be -1.")
+		return Refuse(kerr.InvalidRequest, "With a manual assignment, the number of partitions and the replication factor must be -1.")
 	}
 	seen := make([]bool, len(request.Assignments))
 	for _, a := range request.Assignments {
 		if a.Partition < 0 || int(a.Partition) >= len(seen) || seen[a.Partition] {
-			return refuse(kerr.InvalidReplicaAssignment, "Partition %d breaks the sequence 0 to %d.", a.Partition, len(seen)-1)
+			return Refuse(kerr.InvalidReplicaAssignment, "Partition %d breaks the sequence 0 to %d.", a.Partition, len(seen)-1)
 		}
 		seen[a.Partition] = true
-		if self := c.node.Settings.NodeID; !slices.Equal(a.Replicas, []int32{self}) {
-			return refuse(kerr.InvalidReplicaAssignment, "Partition %d must be assigned to broker %d alone, the only one.", a.Partition, self)
+		if refusal := c.checkReplicas(a); refusal != nil {
+			return refusal
 		}
+	}
+	return nil
+}
+
+func (c *Controller) checkReplicas(a Assignment) *Refusal {
+	if self := c.node.Settings.NodeID; !slices.Equal(a.Replicas, []int32{self}) {
+		return Refuse(kerr.InvalidReplicaAssignment, "Partition %d is assigned to %v, but broker %d is the only one.",
+			a.Partition, a.Replicas[:min(len(a.Replicas), 10)], self)
 	}
 	return nil
 }

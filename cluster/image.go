@@ -7,7 +7,10 @@ package cluster
 
 import (
 	"encoding/base64"
+	"maps"
+	"slices"
 
+	"pandad/cluster/settings"
 	"pandad/partition"
 	"pandad/storage"
 )
@@ -15,23 +18,18 @@ import (
 // ID names a topic or the cluster.
 type ID = [16]byte
 
-// Setting is a topic's override of a setting.
-type Setting struct {
-	Name, Value string
-}
-
 // Topic is immutable, so any thread may read it.
 type Topic struct {
 	Name       string
 	ID         ID
 	Partitions int32
-	Settings   []Setting
+	Settings   settings.Overrides
 
 	// slot is the number of partitions created before this topic's. It deals all partitions round the shards.
 	slot int64
 	// firstBoot is the start in which the topic was created. Its leader epoch is 0 then, and rises with each start.
 	firstBoot uint32
-	config    partition.Config
+	config    *partition.Config
 	// moved has the shards of the partitions that have left their homes since the start.
 	moved map[int32]int
 }
@@ -41,6 +39,9 @@ const OffsetsTopic = "__consumer_offsets"
 
 // Internal reports whether only the broker writes to the topic.
 func (t *Topic) Internal() bool { return t.Name == OffsetsTopic }
+
+// Config returns what the topic's settings mean for its partitions.
+func (t *Topic) Config() *partition.Config { return t.config }
 
 // Has reports whether the topic, which may be nil, has the partition.
 func (t *Topic) Has(index int32) bool { return t != nil && index >= 0 && index < t.Partitions }
@@ -69,6 +70,28 @@ type Image struct {
 	Partitions int
 	byName     map[string]*Topic
 	byID       map[ID]*Topic
+	// Settings are the broker's, with the changes made while it ran.
+	Settings *settings.Broker
+	groups   map[string]*configuredGroup
+}
+
+// configuredGroup is one that overrides a setting.
+type configuredGroup struct {
+	overrides settings.Overrides
+	settings  *settings.Group
+}
+
+// ConfiguredGroups returns the ids of the groups that override a setting, sorted.
+func (m *Image) ConfiguredGroups() []string { return slices.Sorted(maps.Keys(m.groups)) }
+
+// GroupOverrides returns the settings that were given to a group.
+func (m *Image) GroupOverrides(id string) settings.Overrides { return m.groups[id].given() }
+
+func (g *configuredGroup) given() settings.Overrides {
+	if g == nil {
+		return nil
+	}
+	return g.overrides
 }
 
 // ClusterID returns the cluster's id as Kafka writes one.

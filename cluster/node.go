@@ -52,7 +52,12 @@ func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tun
 func (n *Node) Image() *Image { return n.image }
 
 // GroupSettings returns those in effect for a group. They are immutable.
-func (n *Node) GroupSettings(groupID string) *settings.Group { return &n.Settings.Group }
+func (n *Node) GroupSettings(groupID string) *settings.Group {
+	if g := n.image.groups[groupID]; g != nil {
+		return g.settings
+	}
+	return &n.Settings.Group
+}
 
 // Peer returns another shard's node, for a message that will use it on that shard.
 func (n *Node) Peer(id int) *Node { return n.all[id] }
@@ -78,15 +83,26 @@ func (n *Node) find(t *Topic, index int32) *partition.Partition {
 	switch hosted := n.hosted[t.ID]; {
 	case hosted == nil:
 		return nil
-	case t.homeOf(index, n.Shard.Count) == n.Shard.ID:
-		return hosted.atHome[int(index)/n.Shard.Count]
-	default:
+	case t.homeOf(index, n.Shard.Count) != n.Shard.ID:
 		return hosted.guests[index]
+	case int(index)/n.Shard.Count < len(hosted.atHome):
+		return hosted.atHome[int(index)/n.Shard.Count]
 	}
+	return nil
+}
+
+// hostedOf lists the partitions of t that were used on this shard.
+func (n *Node) hostedOf(t *Topic) (used []*partition.Partition) {
+	for index := int32(0); index < t.Partitions && n.hosted[t.ID] != nil; index++ {
+		if p := n.find(t, index); p != nil {
+			used = append(used, p)
+		}
+	}
+	return used
 }
 
 func (n *Node) newPartition(t *Topic, index int32) *partition.Partition {
-	p := n.host.New(t.key(index), &t.config, n.image.LeaderEpoch(t))
+	p := n.host.New(t.key(index), t.config, n.image.LeaderEpoch(t))
 	n.place(t, index, p)
 	return p
 }
@@ -94,10 +110,13 @@ func (n *Node) newPartition(t *Topic, index int32) *partition.Partition {
 func (n *Node) place(t *Topic, index int32, p *partition.Partition) {
 	hosted := n.hosted[t.ID]
 	if hosted == nil {
-		hosted = &hostedTopic{atHome: make([]*partition.Partition, int(t.Partitions-1)/n.Shard.Count+1)}
+		hosted = new(hostedTopic)
 		n.hosted[t.ID] = hosted
 	}
 	if t.homeOf(index, n.Shard.Count) == n.Shard.ID {
+		if missing := int(max(t.Partitions-1, index))/n.Shard.Count + 1 - len(hosted.atHome); missing > 0 {
+			hosted.atHome = append(hosted.atHome, make([]*partition.Partition, missing)...)
+		}
 		hosted.atHome[int(index)/n.Shard.Count] = p
 		return
 	}
@@ -107,15 +126,19 @@ func (n *Node) place(t *Topic, index int32, p *partition.Partition) {
 	hosted.guests[index] = p
 }
 
-// adopt switches to image, in which deleted are gone. It returns their partitions, which refuse all work from now on.
-func (n *Node) adopt(image *Image, deleted []*Topic) (abandoned []*partition.Partition) {
+// adopt switches to image, in which reconfigured have new settings and deleted are gone.
+// It returns the partitions of those, which refuse all work from now on.
+func (n *Node) adopt(image *Image, reconfigured []ID, deleted []*Topic) (abandoned []*partition.Partition) {
 	n.image = image
-	for _, t := range deleted {
-		for index := int32(0); index < t.Partitions && n.hosted[t.ID] != nil; index++ {
-			if p := n.find(t, index); p != nil {
-				abandoned = append(abandoned, p)
+	for _, id := range reconfigured {
+		if t := image.ByID(id); t != nil {
+			for _, p := range n.hostedOf(t) {
+				p.Configure(t.config)
 			}
 		}
+	}
+	for _, t := range deleted {
+		abandoned = append(abandoned, n.hostedOf(t)...)
 		delete(n.hosted, t.ID)
 	}
 	for _, p := range abandoned {

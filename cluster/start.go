@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"pandad/reactor"
+	"pandad/shard"
 	"pandad/storage"
 )
 
@@ -37,10 +39,33 @@ func AwaitStart(f *reactor.Flow, nodes []*Node) error {
 		c.awaitCommit(f, idCommand(commandFound, c.newID()))
 	}
 	c.awaitPublish(f, slices.Clone(c.state.doomed))
+	c.node.Shard.Control.Go(c.loadIdle)
 	if len(nodes) > 1 {
 		c.node.Shard.Control.Go(c.balance)
 	}
 	return nil
+}
+
+// idleLoadDelay leaves the disk to the first clients.
+const idleLoadDelay = time.Second
+
+// loadIdle loads every partition that has files, one at a time, so that retention reaches those that nobody uses.
+func (c *Controller) loadIdle(f *reactor.Flow) {
+	f.AwaitDelay(idleLoadDelay)
+	keys, err := c.node.Store.AwaitKeys(f)
+	c.awaitHealthy(f, err)
+	_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+		n := c.node.all[on.ID]
+		for _, key := range keys {
+			if t := n.image.ByID(key.Topic); t.Has(key.Partition) {
+				if p := n.Partition(t, key.Partition); p != nil {
+					_ = p.Log().AwaitOpen(f) // it reports its own damage
+				}
+			}
+			f.AwaitTurn()
+		}
+		return nil
+	})
 }
 
 func (c *Controller) awaitLoad(f *reactor.Flow, recovery *storage.Recovery) error {

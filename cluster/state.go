@@ -16,10 +16,18 @@ import (
 
 // state is the metadata log's state machine.
 type state struct {
-	defaults settings.Topic
+	// settings are static's under the overrides of the whole cluster and of this broker.
+	static, settings *settings.Broker
+	// brokers has those overrides by resource name, which is empty for the cluster.
+	brokers map[string]settings.Overrides
+	groups  map[string]*configuredGroup
+	// shared is the configuration of the topics without overrides.
+	shared *partition.Config
+	// reconfigured are the topics whose settings have changed since the last image.
+	reconfigured []ID
 
 	clusterID ID
-	// topics is in order of creation, and may still list deleted ones, which byID does not.
+	// topics is in order of creation, and may still list deleted and replaced ones, which byID does not.
 	topics []*Topic
 	byID   map[ID]*Topic
 	byName map[string]*Topic
@@ -36,37 +44,30 @@ type state struct {
 	waiter *reactor.Flow
 }
 
-func newState(defaults settings.Topic) *state {
-	return &state{defaults: defaults, byID: map[ID]*Topic{}, byName: map[string]*Topic{}, byFoldedName: map[string]*Topic{}}
+func newState(static *settings.Broker) *state {
+	return &state{
+		static: static, settings: static, brokers: map[string]settings.Overrides{}, groups: map[string]*configuredGroup{},
+		byID: map[ID]*Topic{}, byName: map[string]*Topic{}, byFoldedName: map[string]*Topic{},
+	}
 }
 
 func foldName(name string) string { return strings.ReplaceAll(name, ".", "_") }
-
-func configure(topic settings.Topic, overrides []Setting) (partition.Config, error) {
-	for _, s := range overrides {
-		if err := topic.Set(s.Name, s.Value); err != nil {
-			return partition.Config{}, err
-		}
-	}
-	return partition.Config{SegmentBytes: topic.SegmentBytes, Rules: record.Rules{
-		MaxBytes: topic.MaxMessageBytes, LogAppendTime: topic.LogAppendTime,
-		BeforeMaxMillis: topic.TimestampBeforeMaxMillis, AfterMaxMillis: topic.TimestampAfterMaxMillis,
-	}}, nil
-}
 
 func (s *state) add(t *Topic) {
 	if s.byID[t.ID] != nil || s.byFoldedName[foldName(t.Name)] != nil {
 		return
 	}
 	s.topics = append(s.topics, t)
-	s.byID[t.ID], s.byName[t.Name], s.byFoldedName[foldName(t.Name)] = t, t, t
-	s.partitions += int(t.Partitions)
-	s.nextSlot = max(s.nextSlot, t.slot+int64(t.Partitions))
+	s.replace(t)
 }
 
-// replace puts t in the place of the topic with its id.
+// replace puts t in the place of any topic with its id.
 func (s *state) replace(t *Topic) {
-	s.topics[slices.Index(s.topics, s.byID[t.ID])] = t
+	if old := s.byID[t.ID]; old != nil {
+		s.partitions -= int(old.Partitions)
+	}
+	s.partitions += int(t.Partitions)
+	s.nextSlot = max(s.nextSlot, t.slot+int64(t.Partitions))
 	s.byID[t.ID], s.byName[t.Name], s.byFoldedName[foldName(t.Name)] = t, t, t
 }
 
@@ -91,16 +92,21 @@ func (s *state) forget(id ID) {
 }
 
 func (s *state) liveTopics() []*Topic {
-	if len(s.topics) > len(s.byID) {
-		s.topics = slices.DeleteFunc(s.topics, func(t *Topic) bool { return s.byID[t.ID] != t })
+	live := s.topics[:0]
+	for _, t := range s.topics {
+		if current := s.byID[t.ID]; current != nil && current.slot == t.slot {
+			live = append(live, current)
+		}
 	}
-	return s.topics
+	clear(s.topics[len(live):])
+	s.topics = live
+	return live
 }
 
 func (s *state) image(boot uint32) *Image {
 	return &Image{
 		clusterID: s.clusterID, boot: boot, Topics: slices.Clone(s.liveTopics()), Partitions: s.partitions,
-		byName: maps.Clone(s.byName), byID: maps.Clone(s.byID),
+		byName: maps.Clone(s.byName), byID: maps.Clone(s.byID), Settings: s.settings, groups: maps.Clone(s.groups),
 	}
 }
 
@@ -119,6 +125,7 @@ func (s *state) Advanced() {
 // Snapshot encodes the state.
 //
 //	| cluster id: 16 | next slot: 8 | producer id limit: 8 | count: 4, topics | count: 4, doomed topics |
+//	| to the end: the configure commands of brokers and groups, each after its length of 4 |
 func (s *state) Snapshot(dst []byte) []byte {
 	dst = kbin.AppendInt64(kbin.AppendInt64(kbin.AppendUuid(dst, s.clusterID), s.nextSlot), s.producerIDLimit)
 	for _, topics := range [][]*Topic{s.liveTopics(), s.doomed} {
@@ -126,6 +133,12 @@ func (s *state) Snapshot(dst []byte) []byte {
 		for _, t := range topics {
 			dst = t.appendTo(dst)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.brokers)) {
+		dst = kbin.AppendBytes(dst, configureCommand(commandConfigureBroker, name, s.brokers[name]))
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
+		dst = kbin.AppendBytes(dst, configureCommand(commandConfigureGroup, id, s.groups[id].overrides))
 	}
 	return dst
 }
@@ -142,7 +155,12 @@ func (s *state) Restore(snapshot []byte) error {
 			keep(t)
 		}
 	}
-	if !r.Ok() || len(r.Src) > 0 {
+	for r.Ok() && len(r.Src) > 0 {
+		if err := s.applyCommand(r.Bytes()); err != nil {
+			return err
+		}
+	}
+	if !r.Ok() {
 		return errMalformed
 	}
 	return nil

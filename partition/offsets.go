@@ -1,10 +1,12 @@
 package partition
 
 import (
+	"math"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/reactor"
-	"pandad/storage"
+	"pandad/storage/record"
 )
 
 // The timestamps by which ListOffsets asks for something other than a time.
@@ -44,21 +46,32 @@ func (p *Partition) AwaitOffset(f *reactor.Flow, leaderEpoch int32, timestamp in
 	case Earliest, EarliestLocal:
 		return Found{Offset: p.log.StartOffset(), Timestamp: -1, Epoch: p.epochAt(p.log.StartOffset())}, nil
 	case MaxTimestamp:
-		timestamp = p.log.MaxTimestamp()
+		found, code := p.awaitSearch(f, p.log.MaxTimestamp(), false)
+		if found == NotFound && code == nil && p.log.MaxTimestamp() >= 0 { // that record is deleted
+			return p.awaitSearch(f, 0, true)
+		}
+		return found, code
 	}
-	if timestamp < 0 {
-		return NotFound, nil
-	}
+	return p.awaitSearch(f, timestamp, false)
+}
 
+// awaitSearch finds the first record at or after a time or, with greatest, the first that has the greatest such time.
+func (p *Partition) awaitSearch(f *reactor.Flow, timestamp int64, greatest bool) (Found, *kerr.Error) {
 	found := NotFound
-	err := storage.AwaitReady(f, func(retry reactor.Task) error {
-		batch, err := p.log.BatchAtTime(timestamp, retry)
-		if batch != nil {
-			if offset, at, ok := p.host.decoder.FirstAtOrAfter(batch, timestamp); ok {
-				found = Found{Offset: offset, Timestamp: at, Epoch: batch.LeaderEpoch()}
+	if timestamp < 0 {
+		return found, nil
+	}
+	err := p.log.AwaitSearch(f, &timestamp, func(batch record.Batch) bool {
+		for r := range p.host.decoder.Records(batch) {
+			if r.Offset < p.log.StartOffset() || r.Timestamp < timestamp {
+				continue
+			}
+			found = Found{Offset: r.Offset, Timestamp: r.Timestamp, Epoch: batch.LeaderEpoch()}
+			if timestamp = r.Timestamp + 1; !greatest || r.Timestamp == math.MaxInt64 {
+				return true
 			}
 		}
-		return err
+		return false
 	})
 	if err != nil {
 		return NotFound, errorCode(err)

@@ -41,11 +41,18 @@ func NewHost(s *shard.Shard, store *storage.Store, producerExpiry time.Duration)
 	return &Host{shard: s, store: store, producerExpiry: producerExpiry, producerLimit: limit}
 }
 
-// Config is what a partition needs to know of its topic.
+// Config is what a partition needs to know of its topic. It is immutable.
 type Config struct {
 	// Rules are completed for each append with the time and the request's codecs.
 	Rules        record.Rules
 	SegmentBytes int64
+	Policy       storage.Policy
+	// OnlyCompacted forbids deleting records by offset.
+	OnlyCompacted bool
+}
+
+func (c *Config) options() storage.Options {
+	return storage.Options{SegmentBytes: c.SegmentBytes, Policy: &c.Policy}
 }
 
 // Partition is one replica of a topic's partition, and its leader.
@@ -73,8 +80,16 @@ type Partition struct {
 // New returns a partition that is loaded from disk when it is first used.
 func (h *Host) New(key storage.Key, config *Config, leaderEpoch int32) *Partition {
 	p := &Partition{host: h, config: config, epoch: leaderEpoch, producers: producers{host: h}}
-	p.log = h.store.NewLog(key, storage.Options{SegmentBytes: config.SegmentBytes}, (*machine)(p))
+	p.log = h.store.NewLog(key, config.options(), (*machine)(p))
 	return p
+}
+
+// Configure applies a topic's new settings.
+func (p *Partition) Configure(config *Config) {
+	if p.config != config {
+		p.config = config
+		p.log.Configure(config.options())
+	}
 }
 
 // Log returns the partition's log, for recovery and deletion.

@@ -176,7 +176,8 @@ func (t *producers) touch(p *producer, id, now int64) *producer {
 	return p
 }
 
-// expect notes that a batch was refused for now. An unknown producer could otherwise start with the batch behind it.
+// expect notes that a batch was refused and will be sent again.
+// An unknown producer could otherwise start with the batch behind it.
 func (t *producers) expect(p *producer, batch record.Batch) {
 	if p == nil {
 		p = t.touch(nil, batch.ProducerID(), t.host.shard.WallMillis())

@@ -2,6 +2,7 @@ package reactor
 
 import (
 	"math"
+	"net/netip"
 	"time"
 )
 
@@ -24,6 +25,8 @@ type Backend interface {
 	// Yield offers the CPU to other threads.
 	Yield()
 
+	// PeerAddress returns that of a socket's other end, or the zero address if it has gone.
+	PeerAddress(fd FD) netip.Addr
 	// ShutdownSocket ends both directions of a socket or listener, so that its pending operations complete.
 	// Bytes that a completed Send took are still delivered.
 	ShutdownSocket(fd FD)

@@ -52,6 +52,10 @@ type checkpointState struct {
 	pos           int64
 	takenInReplay bool
 	inherited     bool
+	// edits counts the changes that no journal record describes, and storedEdits those that the checkpoint file has.
+	// While there are editors, the log does not rest.
+	edits, storedEdits uint32
+	editors            int32
 
 	running bool
 	cause   checkpointCause
@@ -156,7 +160,7 @@ func (c *checkpointer) setRestatedBytes(l *Log, size int) {
 // atRest reports whether the log's files hold all of it, with less than a block in the checkpoint.
 func (l *Log) atRest() bool {
 	state := &l.checkpoint
-	return !state.link.Linked() && !state.running && !l.hasUnjournalled() &&
+	return !state.link.Linked() && !state.running && state.editors == 0 && !l.hasUnjournalled() &&
 		l.active().appended.pos-l.durable < reactor.BlockSize
 }
 
@@ -214,6 +218,7 @@ func (l *Log) awaitSnapshot(f *reactor.Flow) bool {
 	scratch := bytebufferpool.Get()
 	defer bytebufferpool.Put(scratch)
 	scratch.B = l.appendSnapshot(scratch.B)
+	edits := state.edits
 	s.checkpoints.pinned.Remove(&state.link)
 	state.sequence, state.pos, state.takenInReplay = l.appliedSequence, l.applying.applied.pos, s.checkpoints.replaying
 	l.tail.growth /= 2
@@ -225,7 +230,7 @@ func (l *Log) awaitSnapshot(f *reactor.Flow) bool {
 		return true
 	}
 	l.resumeJournalling()
-	return l.awaitCheckpointFile(f, scratch.B)
+	return l.awaitCheckpointFile(f, scratch.B, edits)
 }
 
 func (l *Log) awaitStoreWholeBlocks(f *reactor.Flow) error {
@@ -255,7 +260,7 @@ func (l *Log) awaitRestate(f *reactor.Flow, snapshot []byte) bool {
 	return true
 }
 
-func (l *Log) awaitCheckpointFile(f *reactor.Flow, snapshot []byte) bool {
+func (l *Log) awaitCheckpointFile(f *reactor.Flow, snapshot []byte, edits uint32) bool {
 	settled := slices.Index(l.segments, l.firstUnsettled())
 	l.store.checkpoints.setRestatedBytes(l, 0)
 	written := l.awaitStep(f, func(f *reactor.Flow) error {
@@ -267,7 +272,7 @@ func (l *Log) awaitCheckpointFile(f *reactor.Flow, snapshot []byte) bool {
 	if !written {
 		return false
 	}
-	l.upkeep.hasCheckpoint = true
+	l.upkeep.hasCheckpoint, l.checkpoint.storedEdits = true, edits
 	if l.options.Essential {
 		return l.awaitStep(f, func(f *reactor.Flow) error { return l.awaitDropSegments(f, &settled) })
 	}

@@ -27,6 +27,8 @@ type readState struct {
 	offset  int64
 	size    int
 	waiters reactor.Queue[reactor.Task]
+	// afterwards runs when the read has ended, before another can begin.
+	afterwards func()
 
 	cold []*chunk
 	// followedUntil is how long the log counts as having a reader at its tail.
@@ -41,6 +43,24 @@ func (r *readState) remember(p point) {
 		r.hints[int(r.nextHint)%len(r.hints)] = p
 		r.nextHint++
 	}
+}
+
+// forgetReads drops what earlier reads have left behind.
+func (l *Log) forgetReads() {
+	for len(l.reading.cold) > 0 {
+		l.store.cache.dropCold(l.reading.cold[0])
+	}
+	clear(l.reading.hints[:])
+}
+
+// awaitBetweenReads runs change while no read is using a segment.
+func (l *Log) awaitBetweenReads(f *reactor.Flow, change func()) {
+	if l.reading.kind == readNothing {
+		change()
+		return
+	}
+	l.reading.afterwards = change
+	l.awaitUntil(f, func() bool { return l.reading.afterwards == nil })
 }
 
 // startRead returns ErrPending. If another read is under way, the caller asks again after that one.
@@ -100,16 +120,21 @@ func (job *readJob) Work(f *reactor.Flow) {
 	}
 	loaded := l.reading.kind == readLoad
 	l.reading.kind = readNothing
+	if change := l.reading.afterwards; change != nil {
+		l.reading.afterwards = nil
+		change()
+	}
 	// The waiters run at once, so that nothing can evict what was read before the first of them has it.
 	for range l.reading.waiters.Len() {
 		l.reading.waiters.Pop().Run()
 	}
 	if l.err == nil && loaded {
 		l.restOrPin()
+		l.planCleanup()
 	} else if l.err == nil {
 		l.cacheTail()
 	}
-	l.wakeCloser()
+	l.wakeWatchers()
 }
 
 func (l *Log) awaitReadKind(f *reactor.Flow) error {
@@ -141,7 +166,7 @@ func (l *Log) awaitSpans(f *reactor.Flow, offset int64, size int) error {
 	if err == nil {
 		clear(buffer.Bytes()[len(read):onDisk])
 		if at, reason := verifySpans(f, buffer.Bytes()[from.pos-start:to.pos-start], from, to); reason != "" {
-			err = &Damage{File: l.key.segmentPath(seg.first.offset), Position: seg.filePos(at), Reason: reason}
+			err = &Damage{File: l.key.segmentPath(seg.name()), Position: seg.filePos(at), Reason: reason}
 		}
 	}
 	if err != nil {
@@ -189,7 +214,7 @@ func (l *Log) awaitReadSegment(f *reactor.Flow, seg *segment, buf []byte, pos in
 			return buf[:op.N], nil
 		}
 	}
-	return nil, asDamage(err, l.key.segmentPath(seg.first.offset), seg.filePos(pos))
+	return nil, asDamage(err, l.key.segmentPath(seg.name()), seg.filePos(pos))
 }
 
 // verifySpans checks that data is the batches between two marks. If it is not, it returns where and why.
@@ -198,7 +223,7 @@ func verifySpans(f *reactor.Flow, data []byte, from, to mark) (pos int64, reason
 	at, looked := from, from.pos
 	for len(data) > 0 {
 		batch, ok := record.Next(data)
-		if !ok || !batch.Intact() || batch.BaseOffset() != at.offset {
+		if !ok || !batch.Intact() || !at.admits(batch) {
 			return at.pos, "a batch's checksum or offset is wrong"
 		}
 		at, data = at.after(batch), data[len(batch):]

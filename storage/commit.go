@@ -80,7 +80,7 @@ func (w *diskWrite) OnComplete(op *reactor.Op) {
 	j := w.commit.journal
 	if op.Err != nil {
 		if w.log != nil {
-			w.path = w.log.key.segmentPath(w.segment.first.offset)
+			w.path = w.log.key.segmentPath(w.segment.name())
 		}
 		j.store.fail(&fs.PathError{Op: "write", Path: w.path, Err: op.Err})
 		return
@@ -306,7 +306,7 @@ func (e *commitEntry) finish() {
 		l.upkeep.flow.Wake()
 	}
 	l.resumeJournalling()
-	l.wakeCloser()
+	l.wakeWatchers()
 }
 
 // resumeJournalling puts a log that was waiting for something back in line.
@@ -316,4 +316,6 @@ func (l *Log) resumeJournalling() {
 	}
 }
 
-func (l *Log) hasUnjournalled() bool { return l.journalled.pos < l.active().appended.pos }
+func (l *Log) hasUnjournalled() bool {
+	return l.journalling.next != nil || l.journalled.pos < l.journalling.appended.pos
+}

@@ -9,40 +9,29 @@ import (
 
 func (l *Log) deleted() bool { return l.err != nil && errors.Is(l.err, ErrDeleted) }
 
-func (l *Log) wakeCloser() {
-	for _, f := range [...]*reactor.Flow{l.upkeep.deleter, l.upkeep.mover} {
-		if f != nil {
-			f.Wake()
-		}
-	}
-}
-
 // Abandon refuses further work and forgets the appends that no commit has taken. AwaitRelease must follow.
 func (l *Log) Abandon() {
 	l.err = ErrDeleted
 	l.markClean()
+	l.store.janitor.logs.Remove(&l.cleanup.link)
 	if l.upkeep.flow != nil {
 		l.upkeep.flow.Wake()
 	}
-	l.wakeCloser()
+	l.wakeWatchers()
 }
 
 // AwaitRelease frees the memory, files and journal space of an abandoned log, once the kernel is done with them.
 func (l *Log) AwaitRelease(f *reactor.Flow) {
 	s := l.store
-	l.upkeep.deleter = f
-	for l.inFlight > 0 || l.upkeep.queued || l.reading.kind != readNothing {
-		f.AwaitWake()
-	}
-	l.upkeep.deleter = nil
+	l.awaitUntil(f, func() bool {
+		return l.inFlight == 0 && !l.upkeep.queued && l.reading.kind == readNothing && !l.cleanup.busy
+	})
 	s.checkpoints.pinned.Remove(&l.checkpoint.link)
 	s.checkpoints.setRestatedBytes(l, 0)
 	s.checkpoints.settleInheritance(l)
 	s.checkpoints.schedule()
 	l.dropTail()
-	for len(l.reading.cold) > 0 {
-		s.cache.dropCold(l.reading.cold[0])
-	}
+	l.forgetReads()
 	for _, seg := range l.segments {
 		s.forgetSegment(seg)
 	}
@@ -80,7 +69,7 @@ func (l *Log) awaitDropSegments(f *reactor.Flow, count *int) error {
 	for ; *count > 0; *count-- {
 		seg := l.segments[0]
 		l.store.forgetSegment(seg)
-		for _, file := range []string{l.key.segmentPath(seg.first.offset), l.key.indexPath(seg.first.offset)} {
+		for _, file := range []string{l.key.segmentPath(seg.name()), l.key.indexPath(seg.name())} {
 			if err := awaitRemove(f, file); err != nil {
 				return err
 			}

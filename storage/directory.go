@@ -12,7 +12,7 @@ import (
 )
 
 // FormatVersion is the version of the data directory's layout that this code reads and writes.
-const FormatVersion = 1
+const FormatVersion = 2
 
 const (
 	formatPath   = "format"
@@ -20,13 +20,17 @@ const (
 	manifestPath = "manifest"
 )
 
-// awaitPrepareDirectory checks the format version, and lays out a new directory.
+// awaitPrepareDirectory checks and raises the format version, and lays out a new directory.
 func (s *Store) awaitPrepareDirectory(f *reactor.Flow) error {
+	var version int
 	text, err := s.awaitReadFile(f, formatPath, reactor.BlockSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = s.awaitWriteFormat(f)
+		err = awaitCheckUnused(f)
 	} else if err == nil {
-		err = checkFormat(string(text))
+		version, err = parseFormat(string(text))
+	}
+	if err == nil && version < FormatVersion {
+		err = s.awaitWriteFormat(f)
 	}
 	if err == nil {
 		err = awaitSyncDir(f, ".") // before anything that depends on the format file
@@ -39,26 +43,30 @@ func (s *Store) awaitPrepareDirectory(f *reactor.Flow) error {
 	return err
 }
 
-func checkFormat(text string) error {
-	var version int
+func parseFormat(text string) (version int, err error) {
 	if _, err := fmt.Sscanf(text, formatText, &version); err != nil || version < 1 {
-		return fmt.Errorf("the file %s does not name a pandad data format: restore it, or choose another --data-dir", formatPath)
+		return 0, fmt.Errorf("the file %s does not name a pandad data format: restore it, or choose another --data-dir", formatPath)
 	}
 	if version > FormatVersion {
-		return fmt.Errorf("the file %s says format %d, newer than the format %d that this pandad reads: upgrade pandad, or choose another --data-dir",
+		return 0, fmt.Errorf("the file %s says format %d, newer than the format %d that this pandad reads: upgrade pandad, or choose another --data-dir",
 			formatPath, version, FormatVersion)
 	}
-	return nil
+	return version, nil
 }
 
-func (s *Store) awaitWriteFormat(f *reactor.Flow) error {
+// awaitCheckUnused refuses a directory without a format file if it holds anybody's data.
+func awaitCheckUnused(f *reactor.Flow) error {
 	names, err := awaitListDir(f, ".")
-	if err != nil {
-		return err
+	if slices.Contains(names, "meta.properties") {
+		return errors.New("it holds Apache Kafka's data (meta.properties), which pandad cannot read: choose another --data-dir, and see docs/migrating.md")
 	}
 	if slices.Contains(names, journalDir) || slices.Contains(names, topicsDir) {
 		return fmt.Errorf("the file %s is missing, though there is data: restore it, or choose another --data-dir", formatPath)
 	}
+	return err
+}
+
+func (s *Store) awaitWriteFormat(f *reactor.Flow) error {
 	text := fmt.Appendf(nil, formatText, FormatVersion)
 	return awaitReplace(f, formatPath, func(temporary string, fd reactor.FD) error {
 		if err := s.awaitWriteBytes(f, temporary, fd, text, 0); err != nil {

@@ -95,7 +95,7 @@ func FuzzSnapshot(f *testing.F) {
 }
 
 func FuzzIndex(f *testing.F) {
-	file := keyOf(0).indexPath(0)
+	file := keyOf(0).indexPath(segmentName{})
 	f.Add(goldenFile(f, file), uint16(3))
 	f.Fuzz(func(t *testing.T, data []byte, count uint16) {
 		if marks, damage := decodeIndex(file, data, int(count)); damage == nil && len(marks) != int(count) {

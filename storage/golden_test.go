@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"pandad/reactor"
+	"pandad/tests/harness/check"
 )
 
 var update = flag.Bool("update", false, "write the golden data directory of the current format, if it is missing")
@@ -20,6 +21,9 @@ var goldenSizes = [][2][]int{
 	{repeat(3000, 30), {100, 12 << 10, 12 << 10, 100}},
 	{{100}, {200, 300}},
 }
+
+// From format 2 on there is one more log, which is compacted and trimmed.
+var cleanedLog = len(goldenSizes)
 
 func goldenPath(version int) string { return fmt.Sprintf("testdata/format-%d.zip", version) }
 
@@ -45,11 +49,39 @@ func TestGoldenDirectories(t *testing.T) {
 		if r.verifyAll(); r.output.Len() > 0 {
 			t.Errorf("format %d did not open cleanly:\n%s", version, &r.output)
 		}
+		if version >= 2 {
+			r.expectGoldenCleanedLog()
+		}
 		r.produce(0, 100)
 		r.rest()
 		r.start()
 		r.verifyAll()
 	}
+}
+
+func (r *rig) writeGoldenCleanedLog() {
+	m := r.models[cleanedLog]
+	for _, key := range []int{1, 2, 3, 3, 4} {
+		r.putIn(m, 100, key)
+	}
+	r.putIn(m, 0, 4)
+	policy := keepAll()
+	policy.Compact, policy.SegmentMillis = true, 1
+	r.store.tuning.CompactionKeys = 10
+	r.run(func(f *reactor.Flow) {
+		must(r.t, m.log.AwaitTrim(f, 1))
+		m.log.Configure(Options{SegmentBytes: r.options.SegmentBytes, Policy: policy})
+	})
+}
+
+func (r *rig) expectGoldenCleanedLog() {
+	m := &model{t: r.t}
+	m.log = r.store.NewLog(keyOf(cleanedLog), r.options, m)
+	r.models = append(r.models, m)
+	offsets, _ := r.contentsOf(cleanedLog)
+	check.Equal(r.t, "offsets", offsets, []int64{1, 3, 5})
+	check.Equal(r.t, "tombstones kept below", check.One(r.t, m.log.cleanup.tombstones).below, 6)
+	r.models = r.models[:cleanedLog]
 }
 
 func TestGoldenJournalHasEveryKindOfRecord(t *testing.T) {
@@ -63,8 +95,9 @@ func TestGoldenJournalHasEveryKindOfRecord(t *testing.T) {
 }
 
 func writeGolden(t *testing.T) {
-	r := newRig(t, 1, len(goldenSizes))
+	r := newRig(t, 1, cleanedLog+1)
 	r.start()
+	r.writeGoldenCleanedLog()
 	for log, sizes := range goldenSizes {
 		r.produce(log, sizes[0]...)
 	}

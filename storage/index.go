@@ -95,7 +95,7 @@ func decodeIndex(file string, data []byte, count int) ([]mark, *Damage) {
 }
 
 func (l *Log) awaitWriteIndex(f *reactor.Flow, seg *segment, firstBlock int, marks []mark) error {
-	file := l.key.indexPath(seg.first.offset)
+	file := l.key.indexPath(seg.name())
 	err := awaitWithFile(f, reactor.Create, file, func(fd reactor.FD, _ int64) error {
 		return l.store.awaitWriteBytes(f, file, fd, encodeIndex(file, firstBlock, marks), int64(firstBlock)*reactor.BlockSize)
 	})
@@ -128,7 +128,7 @@ func (l *Log) storableMarks(seg *segment) int {
 
 // awaitLoadIndex fills seg's loaded marks, from its segment if the index file is damaged.
 func (l *Log) awaitLoadIndex(f *reactor.Flow, seg *segment) error {
-	x, file := &seg.index, l.key.indexPath(seg.first.offset)
+	x, file := &seg.index, l.key.indexPath(seg.name())
 	for x.loaded == nil {
 		count, end := x.stored, seg.markAt(x.stored)
 		var marks []mark
@@ -159,7 +159,7 @@ const rebuildWindow = 256 << 10
 func (l *Log) awaitRebuildIndex(f *reactor.Flow, seg *segment, count int, end mark) ([]mark, error) {
 	buffer := l.store.shard.Memory.Scratch.Get(rebuildWindow)
 	defer buffer.Release()
-	file := l.key.segmentPath(seg.first.offset)
+	file := l.key.segmentPath(seg.name())
 	marks, at := []mark{seg.first}, seg.first
 	for at.pos < end.pos {
 		start := reactor.AlignDown(at.pos)
@@ -172,7 +172,7 @@ func (l *Log) awaitRebuildIndex(f *reactor.Flow, seg *segment, count int, end ma
 			if len(header) < record.HeaderSize && !first {
 				break
 			}
-			if len(header) < record.HeaderSize || header.BaseOffset() != at.offset || header.Size() < record.HeaderSize {
+			if len(header) < record.HeaderSize || !at.admits(header) || header.Size() < record.HeaderSize {
 				return nil, &Damage{File: file, Position: seg.filePos(at.pos), Reason: "a batch header is wrong"}
 			}
 			marks = seg.index.extend(marks, at)

@@ -3,8 +3,11 @@ package storage
 import (
 	"fmt"
 	"path"
+	"regexp"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+
+	"pandad/reactor"
 )
 
 const (
@@ -31,13 +34,41 @@ func (k Key) pathOf(name string) string { return path.Join(k.dir(), name) }
 
 func (k Key) checkpointPath() string { return k.pathOf(checkpointName) }
 
-func (k Key) segmentPath(baseOffset int64) string {
-	return fmt.Sprintf("%s/%020d.log", k.dir(), baseOffset)
+// segmentName tells a compacted segment from those that it replaces by a later generation.
+type segmentName struct {
+	offset     int64
+	generation uint32
 }
 
+func (n segmentName) String() string {
+	if n.generation == 0 {
+		return fmt.Sprintf("%020d", n.offset)
+	}
+	return fmt.Sprintf("%020d.%d", n.offset, n.generation)
+}
+
+// segmentFile matches the name of a segment or of an index, and captures the base offset.
+var segmentFile = regexp.MustCompile(`^(\d{20})(?:\.\d+)?\.(?:log|marks)$`)
+
+func (k Key) segmentPath(name segmentName) string { return k.pathOf(name.String() + ".log") }
+
 // indexPath avoids Kafka's ".index", whose format this is not.
-func (k Key) indexPath(baseOffset int64) string {
-	return fmt.Sprintf("%s/%020d.marks", k.dir(), baseOffset)
+func (k Key) indexPath(name segmentName) string { return k.pathOf(name.String() + ".marks") }
+
+// AwaitKeys lists the logs that have files.
+func (s *Store) AwaitKeys(f *reactor.Flow) ([]Key, error) {
+	names, err := awaitListDir(f, topicsDir)
+	keys := make([]Key, 0, len(names))
+	for _, name := range names {
+		var key Key
+		var topic []byte
+		if _, err := fmt.Sscanf(name, "%x-%d", &topic, &key.Partition); err == nil && len(topic) == len(key.Topic) {
+			key.Topic = [16]byte(topic)
+			keys = append(keys, key)
+		}
+		f.AwaitTurn()
+	}
+	return keys, err
 }
 
 func (k Key) appendTo(dst []byte) []byte {

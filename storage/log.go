@@ -30,6 +30,8 @@ type Options struct {
 	// Essential marks the metadata log. It takes appends on a full disk, and its Machine gets whole batches, of at most
 	// MaxEssentialBatch bytes. Its snapshot is all that it needs, so full segments are deleted.
 	Essential bool
+	// Policy says which records to remove. Nil keeps all.
+	Policy *Policy
 }
 
 // MaxEssentialBatch is a batch size that fits the smallest journal write.
@@ -66,11 +68,18 @@ type Log struct {
 	upkeep     upkeepState
 	checkpoint checkpointState
 	reading    readState
+	cleanup    cleanupState
 }
 
 // NewLog returns the log named key, without touching the disk. There may be only one for a key.
 func (s *Store) NewLog(key Key, options Options, machine Machine) *Log {
 	return &Log{store: s, key: key, options: options, machine: machine}
+}
+
+// Configure replaces the log's options.
+func (l *Log) Configure(options Options) {
+	l.options = options
+	l.planCleanup()
 }
 
 // Open returns nil once the log is loaded and its Machine restored. The methods that describe the log need that.
@@ -106,7 +115,7 @@ func AwaitReady(f *reactor.Flow, try func(retry reactor.Task) error) error {
 func (l *Log) Key() Key { return l.key }
 
 // StartOffset returns the first offset that the log holds.
-func (l *Log) StartOffset() int64 { return l.segments[0].first.offset }
+func (l *Log) StartOffset() int64 { return max(l.segments[0].first.offset, l.cleanup.trimmedTo) }
 
 // EndOffset returns the offset after the last applied entry.
 func (l *Log) EndOffset() int64 { return l.applying.applied.offset }
@@ -124,6 +133,14 @@ func (l *Log) MaxTimestamp() int64 {
 		greatest = max(greatest, seg.applied.maxTime)
 	}
 	return greatest
+}
+
+// Size returns the bytes of the applied entries that the log still stores.
+func (l *Log) Size() (bytes int64) {
+	for _, seg := range l.segments {
+		bytes += seg.size()
+	}
+	return bytes
 }
 
 func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
@@ -199,7 +216,7 @@ func (l *Log) applyThrough(seg *segment, end int64) {
 
 // apply is the one way by which an entry takes effect, live or in replay.
 func (l *Log) apply(batch record.Batch) {
-	l.applying.apply(batch)
+	l.applying.apply(batch, l.store.shard.WallMillis())
 	l.machine.Apply(l.applying.applied.index, batch)
 }
 

@@ -15,12 +15,14 @@ func (l *Log) CanHandOver() bool {
 // AwaitHandOver returns when the log's files hold all of it and nothing is writing to them, or when it is abandoned.
 // Nobody may append meanwhile. Abandon must follow at once.
 func (l *Log) AwaitHandOver(f *reactor.Flow) {
-	l.upkeep.mover = f
-	for l.segments != nil && !l.deleted() && (l.upkeep.queued || !l.atRest()) {
+	l.upkeep.leaving = true
+	l.awaitUntil(f, func() bool {
+		if l.segments == nil || l.deleted() || !l.upkeep.queued && !l.cleanup.busy && l.atRest() {
+			return true
+		}
 		l.store.checkpoints.begin(l, forMemory)
-		f.AwaitWake()
-	}
-	l.upkeep.mover = nil
+		return false
+	})
 }
 
 // Expect makes everything that needs the log wait until Arrive. The log must be new.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"math"
 	"sort"
 
 	"pandad/reactor"
@@ -183,7 +184,7 @@ func (l *Log) seek(offset int64) (cursor, bool) {
 func (l *Log) nearest(seg *segment, offset int64) point {
 	best := seg.first.point
 	for _, hint := range l.reading.hints {
-		if hint.offset <= offset && hint.pos > best.pos {
+		if best.offset < hint.offset && hint.offset <= offset {
 			best = hint
 		}
 	}
@@ -195,40 +196,10 @@ func (l *Log) nearest(seg *segment, offset int64) point {
 			return indexed.point
 		}
 	} else if offset-best.offset > nearbyOffsets {
-		return point{pos: -1} // nowhere in memory: loading the index is cheaper than walking from best
+		return point{pos: math.MinInt64} // nowhere in memory: loading the index is cheaper than walking from best
 	}
 	return best
 }
 
 // nearbyOffsets is how far it is worth walking batch headers to spare loading an index.
 const nearbyOffsets = 4096
-
-// BatchAtTime returns the first applied batch whose greatest timestamp is at least timestamp, or nil.
-// The batch is valid until the next call on the store.
-func (l *Log) BatchAtTime(timestamp int64, retry reactor.Task) (record.Batch, error) {
-	if err := l.Open(retry); err != nil {
-		return nil, err
-	}
-	for _, seg := range l.segments {
-		if seg.applied.maxTime < timestamp || seg.applied.pos == seg.first.pos {
-			continue
-		}
-		number, ok := seg.index.span(func(m mark) bool { return m.maxTime >= timestamp })
-		if !ok {
-			return nil, l.startIndexRead(seg, retry)
-		}
-		// The span ends with the answer, and a cold chunk that holds its last offset holds all of it.
-		last := seg.markAt(number+1).offset - 1
-		c := cursor{log: l, at: seg.markAt(number).point}
-		if c.at.pos < l.tailStart() {
-			if c.cold = l.coldChunkOf(last); c.cold == nil {
-				return nil, l.startColdRead(last, 0, retry)
-			}
-		}
-		for c.header().MaxTimestamp() < timestamp {
-			c.at = c.at.after(c.header())
-		}
-		return c.bytes(c.header().Size()), nil
-	}
-	return nil, nil
-}

@@ -147,6 +147,7 @@ func (r *Recovery) AwaitFinish(f *reactor.Flow) error {
 				l.checkpoint.inherited = true
 				c.inherited++
 			}
+			l.planCleanup()
 		}
 		c.schedule()
 		return nil

@@ -69,7 +69,7 @@ func TestJournalRecovery(t *testing.T) {
 			r.process.Kill()
 			m := r.models[0]
 			seg := m.log.applying
-			r.wipe(keyOf(0).segmentPath(seg.first.offset), seg.filePos(m.log.durable)-512)
+			r.wipe(keyOf(0).segmentPath(seg.name()), seg.filePos(m.log.durable)-512)
 			r.unacknowledge(0, len(m.sent)-1)
 			r.start()
 			r.expectLogged("dropping a torn write")
@@ -137,7 +137,7 @@ func (r *rig) produceExtent(log int) {
 
 // Each case starts from a stopped store, in which log 0 has settled segments and the journal is not needed.
 func TestDamagedFiles(t *testing.T) {
-	checkpoint, segment, index := keyOf(0).checkpointPath(), keyOf(0).segmentPath(0), keyOf(0).indexPath(0)
+	checkpoint, segment, index := keyOf(0).checkpointPath(), keyOf(0).segmentPath(segmentName{}), keyOf(0).indexPath(segmentName{})
 	refused := func(text string) func(*rig, string) { return func(r *rig, _ string) { r.expectRefusal(text) } }
 	offline := func(r *rig, file string) {
 		r.start()
@@ -196,8 +196,8 @@ func TestDamagedFiles(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	r := newRig(t, 1, 0)
-	r.disk.WriteFile(formatPath, []byte("pandad data format 2\n"))
-	r.expectRefusal("format 2")
+	r.disk.WriteFile(formatPath, []byte("pandad data format 99\n"))
+	r.expectRefusal("format 99")
 }
 
 // The workload includes a restart, so crashes strike recovery too. A second crash follows soon after each first.
@@ -319,7 +319,7 @@ func TestRestartGivesBackReservedSpace(t *testing.T) {
 	r.produceExtent(0)
 	r.start()
 	r.rest()
-	file, all := r.disk.ReadFile(keyOf(0).segmentPath(0)), slices.Concat(r.models[0].sent...)
+	file, all := r.disk.ReadFile(keyOf(0).segmentPath(segmentName{})), slices.Concat(r.models[0].sent...)
 	if len(file) != reactor.AlignDown(len(all)) {
 		t.Errorf("the segment takes %d bytes for %d of data", len(file), len(all))
 	}

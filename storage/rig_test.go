@@ -191,6 +191,20 @@ func (r *rig) read(log int, offset int64) (data []byte, err error) {
 	return data, err
 }
 
+// search returns the first batch that reaches a time.
+func (r *rig) search(log int, timestamp int64) (found record.Batch) {
+	r.run(func(f *reactor.Flow) {
+		err := r.models[log].log.AwaitSearch(f, &timestamp, func(batch record.Batch) bool {
+			found = slices.Clone(batch)
+			return true
+		})
+		if err != nil {
+			r.t.Errorf("search in log %d: %v", log, err)
+		}
+	})
+	return found
+}
+
 // verify checks that a log holds all that it acknowledged and nothing that it was not given.
 // What it holds counts as acknowledged from then on.
 func (r *rig) verify(log int) {

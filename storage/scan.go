@@ -269,7 +269,7 @@ func (s *Store) awaitExtentWhole(f *reactor.Flow, rec *journalRecord) (bool, err
 	}
 	// The file's name was durable before the write. If it is gone, its topic was deleted after the acknowledgement.
 	whole := true
-	file := rec.key.segmentPath(e.segmentOffset)
+	file := rec.key.segmentPath(segmentName{offset: e.segmentOffset})
 	err := awaitWithFile(f, reactor.Open, file, func(fd reactor.FD, _ int64) error {
 		if err := awaitSync(f, file, fd); err != nil {
 			return err

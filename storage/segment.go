@@ -14,9 +14,18 @@ type point struct {
 	// offset is the next record's.
 	offset int64
 	// pos counts the log's bytes through all segments, each of which starts on a block boundary.
+	// A compacted segment counts its own, from compactedPos.
 	pos int64
 	// index is the number of entries before the point.
 	index uint64
+}
+
+// compactedPos is before every tail, so that a compacted segment is always read from its file.
+const compactedPos = -1 << 60
+
+// admits reports whether batch may come next. Only compaction leaves gaps.
+func (p point) admits(batch record.Batch) bool {
+	return batch.BaseOffset() == p.offset || p.pos < 0 && batch.BaseOffset() > p.offset
 }
 
 func (p point) after(batch record.Batch) point {
@@ -69,6 +78,10 @@ type segment struct {
 	// settled means that the segment is full, all of it is in its file, and the file has its exact length.
 	settled bool
 	index   index
+	// generation is zero unless compaction wrote the segment.
+	generation uint32
+	// bornAt and touchedAt are the broker's times, in Unix milliseconds, of the first and the last entry.
+	bornAt, touchedAt int64
 
 	fd    reactor.FD
 	open  bool
@@ -87,10 +100,17 @@ func newSegment(start point, indexInterval int) *segment {
 	}
 }
 
+func (s *segment) name() segmentName { return segmentName{s.first.offset, s.generation} }
+
+func (s *segment) size() int64 { return s.filePos(s.applied.pos) }
+
 // filePos turns a log position into a position in the segment's file.
 func (s *segment) filePos(pos int64) int64 { return pos - s.first.pos }
 
-func (s *segment) apply(batch record.Batch) {
+func (s *segment) apply(batch record.Batch, now int64) {
+	if s.touchedAt = now; s.size() == 0 {
+		s.bornAt = now
+	}
 	s.index.recent = s.index.extend(s.index.recent, s.applied)
 	s.applied = s.applied.after(batch)
 }
@@ -112,7 +132,7 @@ func (o *openFiles) use(seg *segment) {
 // awaitUse is use for a file that may be closed. kind is reactor.Open or reactor.Create.
 func (o *openFiles) awaitUse(f *reactor.Flow, key Key, seg *segment, kind reactor.Kind) error {
 	if !seg.open {
-		fd, _, err := awaitOpen(f, kind, key.segmentPath(seg.first.offset))
+		fd, _, err := awaitOpen(f, kind, key.segmentPath(seg.name()))
 		if err != nil {
 			return err
 		}

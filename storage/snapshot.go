@@ -22,6 +22,7 @@ const (
 	sectionSegments = 1
 	sectionTail     = 2 // the bytes from durable to the applied end
 	sectionMachine  = 3
+	sectionCleanup  = 4 // from format 2
 )
 
 type snapshot struct {
@@ -30,6 +31,7 @@ type snapshot struct {
 	durable            int64
 	segments           []*segment
 	tail, machine      []byte
+	cleaned
 }
 
 var errBadSnapshot = errors.New("a snapshot is malformed")
@@ -57,6 +59,7 @@ func (l *Log) appendSnapshot(dst []byte) []byte {
 		}
 		return dst
 	})
+	dst = appendSection(dst, sectionCleanup, l.appendCleanup)
 	dst = appendSection(dst, sectionTail, func(dst []byte) []byte { return l.copyTail(dst, l.durable, l.applying.applied.pos) })
 	return appendSection(dst, sectionMachine, l.machine.Snapshot)
 }
@@ -73,6 +76,32 @@ func (s *segment) appendTo(dst []byte) []byte {
 	return dst
 }
 
+// appendCleanup encodes what retention and compaction keep, the last part for each segment.
+//
+//	| trimmed to: 8 | compacted to: 8 | count: 4 | count times: offset 8, time 8 | generation 4, born 8, touched 8 |
+func (l *Log) appendCleanup(dst []byte) []byte {
+	c := &l.cleanup
+	dst = kbin.AppendArrayLen(kbin.AppendInt64(kbin.AppendInt64(dst, c.trimmedTo), c.compactedTo), len(c.tombstones))
+	for _, t := range c.tombstones {
+		dst = kbin.AppendInt64(kbin.AppendInt64(dst, t.below), t.since)
+	}
+	for seg := l.segments[0]; seg != l.applying.next; seg = seg.next {
+		dst = kbin.AppendInt64(kbin.AppendInt64(kbin.AppendUint32(dst, seg.generation), seg.bornAt), seg.touchedAt)
+	}
+	return dst
+}
+
+func (s *snapshot) readCleanup(r kbin.Reader) bool {
+	s.trimmedTo, s.compactedTo = r.Int64(), r.Int64()
+	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
+		s.tombstones = append(s.tombstones, tombstoneAge{r.Int64(), r.Int64()})
+	}
+	for _, seg := range s.segments {
+		seg.generation, seg.bornAt, seg.touchedAt = r.Uint32(), r.Int64(), r.Int64()
+	}
+	return r.Ok() && len(r.Src) == 0
+}
+
 func readSegment(r *kbin.Reader) (*segment, bool) {
 	s := &segment{first: readMark(r), applied: readMark(r), settled: r.Bool()}
 	s.appended = s.applied.point
@@ -80,7 +109,7 @@ func readSegment(r *kbin.Reader) (*segment, bool) {
 	for count := r.Int32(); count > 0 && r.Ok(); count-- {
 		s.index.recent = append(s.index.recent, readMark(r))
 	}
-	sound := s.first.pos >= 0 && s.first.pos%reactor.BlockSize == 0 && s.first.pos <= s.applied.pos &&
+	sound := (s.first.pos >= 0 || s.first.pos == compactedPos && s.settled) && s.first.pos%reactor.BlockSize == 0 && s.first.pos <= s.applied.pos &&
 		s.index.stored >= 0 && s.settled == (len(s.index.recent) == 0)
 	return s, sound && r.Ok()
 }
@@ -99,6 +128,10 @@ func decodeSnapshot(data []byte) (snapshot, error) {
 					return s, errBadSnapshot
 				}
 				s.segments = append(s.segments, seg)
+			}
+		case sectionCleanup:
+			if !s.readCleanup(kbin.Reader{Src: body}) {
+				return s, errBadSnapshot
 			}
 		case sectionTail:
 			s.tail = body
@@ -119,13 +152,13 @@ func (s *snapshot) consistent() bool {
 		return s.revision == 0 && s.sequence == 0 && s.durable == 0 && len(s.tail) == 0
 	}
 	for i, seg := range s.segments[1:] {
-		if seg.first.pos != reactor.AlignUp(s.segments[i].applied.pos) {
+		if before := s.segments[i]; before.first.pos != compactedPos && seg.first.pos != reactor.AlignUp(before.applied.pos) {
 			return false
 		}
 	}
 	last := s.segments[len(s.segments)-1]
-	return !last.settled && s.durable%reactor.BlockSize == 0 && s.durable >= s.segments[0].first.pos &&
-		s.durable+int64(len(s.tail)) == last.applied.pos
+	return !last.settled && s.durable%reactor.BlockSize == 0 && s.durable >= max(0, s.segments[0].first.pos) &&
+		s.trimmedTo <= last.applied.offset && s.durable+int64(len(s.tail)) == last.applied.pos
 }
 
 // restore makes a log that is not loaded what s describes.
@@ -138,7 +171,13 @@ func (l *Log) restore(s *snapshot) error {
 	for i, seg := range s.segments[1:] {
 		s.segments[i].next = seg
 	}
-	l.segments = s.segments
+	for _, seg := range s.segments {
+		if seg.touchedAt == 0 { // format 1 has no times
+			seg.bornAt, seg.touchedAt = l.store.shard.WallMillis(), l.store.shard.WallMillis()
+		}
+	}
+	l.segments, l.cleanup.cleaned = s.segments, s.cleaned
+	l.cleanup.littered = l.active().first.offset > 0
 	l.revision, l.sequence, l.appliedSequence = s.revision, s.sequence, s.sequence
 	l.durable, l.written = s.durable, s.durable
 	l.applying, l.journalling, l.journalled = l.active(), l.active(), l.active().appended

@@ -4,7 +4,8 @@
 // An appended batch is copied to its log's tail in memory (log.go, tail.go). At the end of the turn one commit
 // gathers all logs' new bytes into one journal write (commit.go). Once that is flushed the batches are applied
 // and readable (read.go). In the background tails move to segments (writeback.go) and checkpoints free the
-// journal (checkpoint.go). After a crash the journals are scanned (scan.go) and replayed (recovery.go).
+// journal (checkpoint.go), while a janitor applies retention and compaction (janitor.go).
+// After a crash the journals are scanned (scan.go) and replayed (recovery.go).
 package storage
 
 import (
@@ -57,6 +58,7 @@ type Store struct {
 	space       space
 	cache       cache
 	files       openFiles
+	janitor     janitor
 
 	background *reactor.Group
 	upkeep     *reactor.Crew
@@ -79,6 +81,7 @@ func NewStore(s *shard.Shard, tuning Tuning, onFailure func(error)) *Store {
 	store.reads = s.NewGroup("cold read", 50).NewCrew(readFlows)
 	store.housekeeping.Task = reactor.TaskFunc(store.keepHouse)
 	store.journal.init(store)
+	store.janitor.init(store)
 	store.checkpoints.store = store
 	store.space.store = store
 	store.cache.store = store

@@ -76,8 +76,8 @@ func TestIdleLogsHoldNothing(t *testing.T) {
 	r.produce(0, 100)
 	r.produce(1, repeat(3000, 50)...)
 	r.produce(2, 100, 100_000)
-	if batch, err := r.models[2].log.BatchAtTime(1, nil); err != nil || !slices.Equal(batch, r.models[2].sent[1]) {
-		t.Errorf("the lookup by time found %d bytes: %v", len(batch), err)
+	if batch := r.search(2, 1); !slices.Equal(batch, r.models[2].sent[1]) {
+		t.Errorf("the lookup by time found %d bytes", len(batch))
 	}
 	for range 2 {
 		r.rest()

@@ -89,20 +89,23 @@ func (l *Log) appendToTail(pos int64, data []byte) {
 
 func (l *Log) chunkWithRoom(pos int64, need int) *chunk {
 	s, t := l.store, &l.tail
-	unwritten := s.shard.Memory.Unwritten
 	if t.chunks.Len() > 0 && t.last().size < len(t.last().buffer.Bytes()) {
-		c := t.last()
-		if c.cached.Linked() {
-			s.cache.tails.Remove(&c.cached)
-			c.buffer.MoveTo(unwritten)
-			t.cached--
-		}
-		return c
+		l.holdLastChunk()
+		return t.last()
 	}
 	c := s.cache.spares.Get()
-	*c = chunk{log: l, pos: pos, buffer: unwritten.Get(l.nextChunkSize(need))}
+	*c = chunk{log: l, pos: pos, buffer: s.shard.Memory.Unwritten.Get(l.nextChunkSize(need))}
 	t.chunks.Push(c)
 	return c
+}
+
+// holdLastChunk takes it back from the cache.
+func (l *Log) holdLastChunk() {
+	if c := l.tail.last(); c.cached.Linked() {
+		l.store.cache.tails.Remove(&c.cached)
+		c.buffer.MoveTo(l.store.shard.Memory.Unwritten)
+		l.tail.cached--
+	}
 }
 
 // nextChunkSize keeps the unused part of a chunk small beside what the log has taken lately, and beside the account

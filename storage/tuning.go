@@ -22,6 +22,12 @@ type Tuning struct {
 	IdleAfter time.Duration
 	// OpenFiles bounds the segment files that one shard keeps open while nothing uses them.
 	OpenFiles int
+	// CleanupPause is the least time between two rounds of retention and compaction.
+	CleanupPause time.Duration
+	// CompactionKeys bounds the keys that one pass of compaction remembers. More keys take more passes.
+	CompactionKeys int
+	// CompactionBytes is how much a pass writes before it replaces the segments that it has read.
+	CompactionBytes int64
 }
 
 // DefaultTuning returns the tuning of a shard with the given shares of memory, free disk space and open files.
@@ -36,6 +42,9 @@ func DefaultTuning(memory, disk, files int) Tuning {
 		CheckpointBytes:  256 << 20,
 		IdleAfter:        30 * time.Second,
 		OpenFiles:        files,
+		CleanupPause:     250 * time.Millisecond,
+		CompactionKeys:   memory / 16 / bytesPerKey,
+		CompactionBytes:  256 << 20,
 	}
 }
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"io/fs"
+	"slices"
 
 	"pandad/reactor"
 )
@@ -29,8 +30,26 @@ type upkeepState struct {
 	// housed means that the log's directory and a checkpoint in it are durable.
 	housed        bool
 	hasCheckpoint bool
-	// deleter and mover wait for the log to come to rest.
-	deleter, mover *reactor.Flow
+	// leaving says that the log is on its way to another shard.
+	leaving bool
+	// watchers are the flows in awaitUntil.
+	watchers []*reactor.Flow
+}
+
+// awaitUntil returns once done, which it asks whenever background work on the log ends.
+func (l *Log) awaitUntil(f *reactor.Flow, done func() bool) {
+	u := &l.upkeep
+	u.watchers = append(u.watchers, f)
+	for !done() {
+		f.AwaitWake()
+	}
+	u.watchers = slices.DeleteFunc(u.watchers, func(watcher *reactor.Flow) bool { return watcher == f })
+}
+
+func (l *Log) wakeWatchers() {
+	for _, f := range l.upkeep.watchers {
+		f.Wake()
+	}
 }
 
 func (l *Log) want(w wants) {
@@ -66,6 +85,9 @@ func (l *Log) planUpkeep() {
 	if l.applying.applied.pos-l.checkpoint.pos >= int64(t.CheckpointBytes) {
 		l.store.checkpoints.begin(l, forSpace)
 	}
+	if l.applying.applied.pos >= l.cleanup.replanAt {
+		l.planCleanup()
+	}
 }
 
 type upkeepJob Log
@@ -92,7 +114,7 @@ func (job *upkeepJob) Work(f *reactor.Flow) {
 		l.want(0)
 	}
 	l.resumeJournalling()
-	l.wakeCloser()
+	l.wakeWatchers()
 }
 
 // awaitStep runs step until it succeeds, waiting out a full disk. Any other error stops the store.
@@ -162,7 +184,7 @@ func (l *Log) awaitSegmentOp(f *reactor.Flow, verb string, seg *segment, op reac
 	err := f.Await(op).Err
 	l.store.files.release(seg)
 	if err != nil {
-		return &fs.PathError{Op: verb, Path: l.key.segmentPath(seg.first.offset), Err: err}
+		return &fs.PathError{Op: verb, Path: l.key.segmentPath(seg.name()), Err: err}
 	}
 	return nil
 }
@@ -218,6 +240,10 @@ func (l *Log) awaitWriteback(f *reactor.Flow) error {
 	l.resumeJournalling()
 	for seg := l.firstUnsettled(); err == nil && seg != last; seg = seg.next {
 		err = l.awaitSettle(f, seg)
+		l.planCleanup()
+	}
+	if err == nil && l.hasUnsettled() { // another segment filled meanwhile
+		l.want(wantWriteback)
 	}
 	return err
 }
@@ -254,7 +280,7 @@ func (l *Log) awaitWriteBlocks(f *reactor.Flow, target int64) error {
 
 // awaitSettle finishes a full segment, whose blocks are all written, so that Kafka's tools can read its file.
 func (l *Log) awaitSettle(f *reactor.Flow, seg *segment) error {
-	err := l.awaitSegmentOp(f, "truncate", seg, reactor.Op{Kind: reactor.Truncate, Size: seg.filePos(seg.applied.pos)})
+	err := l.awaitSegmentOp(f, "truncate", seg, reactor.Op{Kind: reactor.Truncate, Size: seg.size()})
 	if err == nil {
 		err = l.awaitSegmentOp(f, "flush", seg, reactor.Op{Kind: reactor.Sync})
 	}

@@ -1,13 +1,18 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Broker holds the broker properties. They do not change after the start.
+// Broker holds the broker properties. Only the defaults of topics can change after the start, in a copy.
 type Broker struct {
 	NodeID                   int32         // node.id
 	NumPartitions            int32         // num.partitions
@@ -20,128 +25,185 @@ type Broker struct {
 	ConnectionMaxIdle        time.Duration // connections.max.idle.ms; always positive
 	MaxConnections           int           // max.connections
 	ProducerIDExpiration     time.Duration // producer.id.expiration.ms
+	RetentionGraceMillis     int64         // log.retention.check.interval.ms
 	Topic                    Topic         // for topics without an override
+	Group                    Group         // likewise for groups
 
-	topicDefaultGiven [len(topicSettings)]bool
+	// DataDir and DiskBytes, the size of its volume, are only for describing the broker.
+	DataDir   string
+	DiskBytes int64
+
+	// layers are the properties that were given, in the order of layerSources.
+	layers [3]Overrides
+}
+
+const (
+	ownLayer = iota
+	clusterLayer
+	staticLayer
+)
+
+var layerSources = [...]kmsg.ConfigSource{
+	kmsg.ConfigSourceDynamicBrokerConfig, kmsg.ConfigSourceDynamicDefaultBrokerConfig, kmsg.ConfigSourceStaticBrokerConfig,
+}
+
+// century stands for never, and can be added to a clock without an overflow.
+const century = 100 * 365 * 24 * time.Hour
+
+const maxInt = "2147483647"
+
+func property(name string, s syntax, fallback string, put func(*Broker, value)) definition[Broker] {
+	return definition[Broker]{name: name, syntax: s, fallback: fallback, put: put}
+}
+
+var brokerProperties = newTable(slices.Concat(groupProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
+	property("auto.create.topics.enable", boolean, "true", func(b *Broker, v value) { b.AutoCreateTopics = v.n == 1 }),
+	property("connections.max.idle.ms", anyLong.where(func(v value) bool { return v.n != 0 }, "Value must be positive, or -1 to keep idle connections open"),
+		"600000", func(b *Broker, v value) {
+			if b.ConnectionMaxIdle = v.millis(); v.n < 0 {
+				b.ConnectionMaxIdle = century
+			}
+		}),
+	property("default.replication.factor", intBetween(1, math.MaxInt16), "1", func(b *Broker, v value) { b.DefaultReplicationFactor = int16(v.n) }),
+	property("delete.topic.enable", boolean, "true", func(b *Broker, v value) { b.DeleteTopics = v.n == 1 }),
+	property("fetch.max.bytes", intFrom(1024), "57671680", func(b *Broker, v value) { b.FetchMaxBytes = int(v.n) }),
+	property("log.retention.check.interval.ms", longFrom(1), "300000", func(b *Broker, v value) { b.RetentionGraceMillis = v.n }),
+	property("max.connections", intFrom(0), maxInt, func(b *Broker, v value) { b.MaxConnections = int(v.n) }),
+	property("max.incremental.fetch.session.cache.slots", intFrom(0), "1000", func(b *Broker, v value) { b.FetchSessionSlots = int(v.n) }),
+	property("node.id", intFrom(0), "1", func(b *Broker, v value) { b.NodeID = int32(v.n) }),
+	property("num.partitions", intFrom(1), "1", func(b *Broker, v value) { b.NumPartitions = int32(v.n) }),
+	property("producer.id.expiration.ms", intFrom(1), dayMillis, func(b *Broker, v value) { b.ProducerIDExpiration = v.millis() }),
+	property("socket.request.max.bytes", intFrom(1), "104857600", func(b *Broker, v value) { b.MaxRequestBytes = int(v.n) }),
+
+	{name: "log.flush.scheduler.interval.ms", syntax: anyLong, fallback: maxLong},
+	{name: "log.retention.hours", syntax: intFrom(math.MinInt32), fallback: "168", unit: time.Hour},
+	{name: "log.retention.minutes", syntax: intFrom(math.MinInt32), fallback: none, unit: time.Minute},
+	{name: "log.roll.hours", syntax: intFrom(1), fallback: "168", unit: time.Hour},
+	{name: "log.roll.jitter.hours", syntax: intFrom(0), fallback: "0", unit: time.Hour},
+})...)
+
+// topicDefaults defines the strongest broker property of each topic setting.
+func topicDefaults() (properties []definition[Broker]) {
+	for _, d := range topicSettings {
+		if len(d.inherits) > 0 {
+			properties = append(properties, definition[Broker]{name: d.inherits[0], syntax: d.syntax, fallback: d.fallback, dynamic: true})
+		}
+	}
+	return properties
+}
+
+// tuning has the properties that scripts change on a running Kafka, and that mean nothing here.
+var tuning = strings.Fields(`background.threads num.io.threads num.network.threads num.recovery.threads.per.data.dir num.replica.fetchers
+	log.cleaner.backoff.ms log.cleaner.dedupe.buffer.size log.cleaner.io.buffer.size log.cleaner.threads
+	follower.replication.throttled.rate leader.replication.throttled.rate replica.alter.log.dirs.io.max.bytes.per.second`)
+
+func tuningProperties() (properties []definition[Broker]) {
+	for _, name := range tuning {
+		properties = append(properties, definition[Broker]{name: name, syntax: longFrom(0), fallback: none, dynamic: true})
+	}
+	return properties
 }
 
 // Default returns Kafka's defaults, with node id 1.
 func Default() Broker {
-	return Broker{
-		NodeID:                   1,
-		NumPartitions:            1,
-		DefaultReplicationFactor: 1,
-		AutoCreateTopics:         true,
-		DeleteTopics:             true,
-		MaxRequestBytes:          100 << 20,
-		FetchMaxBytes:            55 << 20,
-		FetchSessionSlots:        1000,
-		ConnectionMaxIdle:        10 * time.Minute,
-		MaxConnections:           math.MaxInt32,
-		ProducerIDExpiration:     24 * time.Hour,
-		Topic: Topic{
-			MaxMessageBytes:          1<<20 + 12,
-			SegmentBytes:             1 << 30,
-			TimestampBeforeMaxMillis: math.MaxInt64,
-			TimestampAfterMaxMillis:  time.Hour.Milliseconds(),
-		},
+	var b Broker
+	for i := range brokerProperties {
+		if d := &brokerProperties[i]; d.put != nil {
+			v, _ := d.given(d.fallback)
+			d.put(&b, v)
+		}
 	}
+	topicSettings.putInherited(&b.Topic, &b)
+	groupSettings.putInherited(&b.Group, &b)
+	return b
 }
 
-var brokerSettings = [...]struct {
-	name  string
-	parse parser
-	put   func(*Broker, int64)
-}{
-	{"auto.create.topics.enable", boolean, func(b *Broker, n int64) { b.AutoCreateTopics = n == 1 }},
-	{"connections.max.idle.ms", idleMillis, func(b *Broker, n int64) { b.ConnectionMaxIdle = time.Duration(n) * time.Millisecond }},
-	{"default.replication.factor", integer("INT", 32, 1, math.MaxInt16), func(b *Broker, n int64) { b.DefaultReplicationFactor = int16(n) }},
-	{"delete.topic.enable", boolean, func(b *Broker, n int64) { b.DeleteTopics = n == 1 }},
-	{"fetch.max.bytes", intFrom(1024), func(b *Broker, n int64) { b.FetchMaxBytes = int(n) }},
-	{"max.connections", intFrom(0), func(b *Broker, n int64) { b.MaxConnections = int(n) }},
-	{"max.incremental.fetch.session.cache.slots", intFrom(0), func(b *Broker, n int64) { b.FetchSessionSlots = int(n) }},
-	{"node.id", intFrom(0), func(b *Broker, n int64) { b.NodeID = int32(n) }},
-	{"num.partitions", intFrom(1), func(b *Broker, n int64) { b.NumPartitions = int32(n) }},
-	{"producer.id.expiration.ms", intFrom(1), func(b *Broker, n int64) { b.ProducerIDExpiration = time.Duration(n) * time.Millisecond }},
-	{"socket.request.max.bytes", intFrom(1), func(b *Broker, n int64) { b.MaxRequestBytes = int(n) }},
+// property returns the value in effect, in milliseconds if it is a time.
+func (b *Broker) property(name string) (v value, ok bool) {
+	d := brokerProperties.find(name)
+	if v, ok = d.given(b.text(d)); ok && d.unit > 0 {
+		v.n = max(-1, v.n*d.unit.Milliseconds())
+		v.text = strconv.FormatInt(v.n, 10)
+	}
+	return v, ok
 }
 
-// idleMillis turns Kafka's "negative means never" into a century, so that the
-// result can be added to a clock without a special case or an overflow.
-func idleMillis(text string) (int64, string) {
-	const century = int64(100 * 365 * 24 * time.Hour / time.Millisecond)
-	n, problem := longFrom(math.MinInt64)(text)
-	switch {
-	case problem != "":
-		return 0, problem
-	case n == 0:
-		return 0, "Value must be positive, or -1 to keep idle connections open"
-	case n < 0:
-		return century, ""
+func (b *Broker) text(d *definition[Broker]) string {
+	for _, layer := range b.layers {
+		if text, given := layer.Get(d.name); given {
+			return text
+		}
 	}
-	return min(n, century), ""
+	return d.fallback
 }
 
 // elsewhere answers the Kafka properties that people bring along most often and
 // that pandad takes in another form.
 var elsewhere = map[string]string{
-	"advertised.listeners":  "use --advertised-address",
-	"broker.id":             "use node.id",
-	"listeners":             "use --host and --kafka-port",
-	"log.dir":               "use --data-dir",
-	"log.dirs":              "use --data-dir",
-	"log.retention.hours":   "pandad " + noRetention + "; leave it out",
-	"log.retention.minutes": "pandad " + noRetention + "; leave it out",
-	"num.io.threads":        "use --cpus or --shards",
-	"num.network.threads":   "use --cpus or --shards",
+	"advertised.listeners": "use --advertised-address",
+	"broker.id":            "use node.id",
+	"listeners":            "use --host and --kafka-port",
+	"log.dir":              "use --data-dir",
+	"log.dirs":             "use --data-dir",
+	"num.io.threads":       "use --cpus or --shards",
+	"num.network.threads":  "use --cpus or --shards",
 }
 
-// Set applies one broker property. Its error is one line that names the cause
-// and the remedy, and leaves b unchanged.
-func (b *Broker) Set(name, value string) error {
-	for _, s := range &brokerSettings {
-		if s.name == name {
-			n, err := s.parse.parse(name, value)
-			if err == nil {
-				s.put(b, n)
-			}
-			return err
-		}
-	}
+func unknownProperty(name string) error {
 	remedy := elsewhere[name]
-	for i := range topicSettings {
-		switch s := &topicSettings[i]; {
-		case s.brokerName == "":
-		case s.brokerName == name:
-			err := s.set(&b.Topic, name, value)
-			if err == nil {
-				b.topicDefaultGiven[i] = true
-			}
-			return err
-		case s.name == name:
-			remedy = "that is the topic's name for it; use " + s.brokerName
-		}
+	if d := topicSettings.find(name); d != nil && len(d.inherits) > 0 {
+		remedy = "that is the topic's name for it; use " + d.inherits[0]
 	}
 	if remedy == "" {
 		remedy = "remove it; docs/configuration.md lists the properties"
-		if nearest := Nearest(name, BrokerNames()); nearest != "" {
+		if nearest := Nearest(oneLine(name), BrokerNames()); nearest != "" {
 			remedy = "did you mean " + nearest + "?"
 		}
 	}
-	return fmt.Errorf("unknown broker property %q: %s", name, remedy)
+	return fmt.Errorf("unknown broker property %.200q: %s", name, remedy)
+}
+
+// Set applies one property for the start. Its error is one line that names the cause and the remedy, and leaves b unchanged.
+func (b *Broker) Set(name, text string) error {
+	if slices.Contains(tuning, name) {
+		return unknownProperty(name)
+	}
+	if err := brokerProperties.apply(b, Overrides{{name, text}}, unknownProperty); err != nil {
+		return err
+	}
+	b.layers[staticLayer] = b.layers[staticLayer].With(name, text)
+	topicSettings.putInherited(&b.Topic, b)
+	groupSettings.putInherited(&b.Group, b)
+	return nil
+}
+
+// Check refuses properties that contradict each other.
+func (b *Broker) Check() error { return cmp.Or(b.Topic.Check(), b.Group.check()) }
+
+// WithDynamic returns b under the properties that were changed while it ran: for the whole cluster, and for it alone.
+func (b *Broker) WithDynamic(cluster, own Overrides) (*Broker, error) {
+	changed := *b
+	if len(cluster)+len(own) == 0 {
+		return &changed, nil
+	}
+	all := slices.Concat(cluster, own)
+	for _, s := range all {
+		if d := brokerProperties.find(s.Name); d != nil && !d.dynamic {
+			return nil, refusal("Cannot update " + s.Name + " dynamically: set it at the start.")
+		}
+	}
+	changed.layers[clusterLayer], changed.layers[ownLayer] = cluster, own
+	err := brokerProperties.apply(&changed, all, unknownProperty)
+	topicSettings.putInherited(&changed.Topic, &changed)
+	return &changed, err
 }
 
 // BrokerNames returns the names that Broker.Set knows, sorted.
-func BrokerNames() []string {
-	var names []string
-	for _, s := range &brokerSettings {
-		names = append(names, s.name)
-	}
-	for i := range topicSettings {
-		if name := topicSettings[i].brokerName; name != "" {
-			names = append(names, name)
+func BrokerNames() (names []string) {
+	for _, d := range brokerProperties {
+		if !slices.Contains(tuning, d.name) {
+			names = append(names, d.name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }

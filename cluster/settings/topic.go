@@ -1,131 +1,129 @@
 package settings
 
 import (
+	"fmt"
 	"math"
+	"regexp"
 	"slices"
-	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/storage/record"
 )
 
-// Topic holds the topic settings that change what a partition does.
+// Topic holds the topic settings that change what a partition does. Times are in milliseconds.
 type Topic struct {
-	MaxMessageBytes          int   // max.message.bytes
-	SegmentBytes             int64 // segment.bytes
-	LogAppendTime            bool  // message.timestamp.type
-	TimestampBeforeMaxMillis int64 // message.timestamp.before.max.ms
-	TimestampAfterMaxMillis  int64 // message.timestamp.after.max.ms
+	Rules record.Rules
+
+	SegmentBytes, SegmentMillis, SegmentJitterMillis int64
+	// InternalSegmentBytes replaces SegmentBytes unless it is zero. It may be smaller, for tests.
+	InternalSegmentBytes int64
+
+	Delete, Compact                 bool
+	RetentionMillis, RetentionBytes int64
+
+	TombstoneMillis, MinLagMillis, MaxLagMillis int64
+	DirtyRatio                                  float64
 }
 
-// Set applies one topic-level setting. Its error is the message for an
-// INVALID_CONFIG reply, and leaves t unchanged.
-func (t *Topic) Set(name, value string) error {
-	i := slices.IndexFunc(topicSettings[:], func(s topicSetting) bool { return s.name == name })
-	if i < 0 {
-		return refusal("Unknown topic config name: " + oneLine(name))
+// ForTopic returns the settings of a topic with overrides. Its error is the message for an INVALID_CONFIG reply.
+func (b *Broker) ForTopic(overrides Overrides) (Topic, error) {
+	t := b.Topic
+	err := topicSettings.apply(&t, overrides, func(name string) error { return refusal("Unknown topic config name: " + oneLine(name)) })
+	return t, err
+}
+
+// Check refuses settings that contradict each other. A topic can still get such by a change of the defaults.
+func (t *Topic) Check() error {
+	if t.MinLagMillis > t.MaxLagMillis {
+		return refusal(fmt.Sprintf("min.compaction.lag.ms (%d) is above max.compaction.lag.ms (%d).", t.MinLagMillis, t.MaxLagMillis))
 	}
-	return topicSettings[i].set(t, name, value)
-}
-
-// topicSetting is a row of topicSettings. With get and put it is honoured; with
-// fixed, pandad behaves that way whatever parse lets through; with neither it
-// has no effect and is never described.
-type topicSetting struct {
-	name       string
-	brokerName string // the broker property that gives its default
-	parse      parser
-	get        func(*Topic) string
-	put        func(*Topic, int64)
-	fixed      string
-}
-
-func (s *topicSetting) set(t *Topic, name, value string) error {
-	n, err := s.parse.parse(name, value)
-	if err == nil && s.put != nil {
-		s.put(t, n)
-	}
-	return err
-}
-
-// fact is a setting that accepts only the value that is true of pandad.
-func fact(name, brokerName string, p parser, truth, reason string) topicSetting {
-	return topicSetting{name: name, brokerName: brokerName, parse: p.only(truth, reason), fixed: truth}
+	return nil
 }
 
 const (
-	noRetention     = "keeps every record until its topic is deleted"
-	noCompaction    = "does not compact topics"
-	noRecompression = "stores batches as the producer compressed them"
-	noReplication   = "keeps one replica of each partition"
-	noRemoteStorage = "has no remote storage"
-	noTimedRoll     = "rolls segments by size only (segment.bytes)"
+	maxLong   = "9223372036854775807"
+	dayMillis = "86400000"
 )
 
-var timestampTypes = [...]string{"CreateTime", "LogAppendTime"}
+var (
+	// The codecs are in the order of their numbers.
+	compressionType = oneOf("uncompressed", "gzip", "snappy", "lz4", "zstd", "producer")
+	gzipLevel       = intBetween(-1, 9).where(func(v value) bool { return v.n != 0 }, "Value must be from 1 to 9, or -1")
 
-func decimal(n int64) string { return strconv.FormatInt(n, 10) }
+	replica           = regexp.MustCompile(`^(\*|\d+:\d+|)$`)
+	throttledReplicas = listOf(syntax{kmsg.ConfigTypeString, func(text string) (value, string) {
+		if !replica.MatchString(text) {
+			return value{}, "Each item must be PARTITION:BROKER, or the only one *"
+		}
+		return value{text: text}, ""
+	}}).where(func(v value) bool { return len(v.items) < 2 || !slices.Contains(v.items, "*") }, "* must be the only item")
+)
 
-// topicSettings lists every topic setting of Kafka 4.4, sorted by name.
-var topicSettings = [...]topicSetting{
-	fact("cleanup.policy", "log.cleanup.policy", cleanupPolicy, "delete", noCompaction),
-	{name: "compression.gzip.level", parse: unsupported(noRecompression)},
-	{name: "compression.lz4.level", parse: unsupported(noRecompression)},
-	fact("compression.type", "compression.type", oneOf("uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"), "producer", noRecompression),
-	{name: "compression.zstd.level", parse: unsupported(noRecompression)},
-	{name: "delete.retention.ms", parse: unsupported(noCompaction)},
-	{name: "errors.deadletterqueue.group.enable", parse: parser(boolean).only("false", "has no share groups")},
-	{name: "file.delete.delay.ms", parse: unsupported("removes a deleted topic's files without a delay")},
-	// Flushing before every acknowledgement meets any limit on unflushed data.
-	{name: "flush.messages", brokerName: "log.flush.interval.messages", parse: longFrom(1), fixed: "1"},
-	{name: "flush.ms", brokerName: "log.flush.interval.ms", parse: longFrom(0), fixed: "0"},
-	{name: "follower.replication.throttled.replicas", parse: unsupported(noReplication)},
-	{name: "index.interval.bytes", brokerName: "log.index.interval.bytes", parse: intFrom(0)},
-	{name: "leader.replication.throttled.replicas", parse: unsupported(noReplication)},
-	{name: "local.retention.bytes", parse: unsupported(noRemoteStorage)},
-	{name: "local.retention.ms", parse: unsupported(noRemoteStorage)},
-	{name: "max.compaction.lag.ms", parse: unsupported(noCompaction)},
-	{name: "max.decompressed.message.bytes", parse: unsupported("has a fixed limit on decompressed size")},
-	{
-		name: "max.message.bytes", brokerName: "message.max.bytes", parse: intFrom(0),
-		get: func(t *Topic) string { return strconv.Itoa(t.MaxMessageBytes) },
-		put: func(t *Topic, n int64) { t.MaxMessageBytes = int(n) },
-	},
-	{
-		name: "message.timestamp.after.max.ms", brokerName: "log.message.timestamp.after.max.ms", parse: longFrom(0),
-		get: func(t *Topic) string { return decimal(t.TimestampAfterMaxMillis) },
-		put: func(t *Topic, n int64) { t.TimestampAfterMaxMillis = n },
-	},
-	{
-		name: "message.timestamp.before.max.ms", brokerName: "log.message.timestamp.before.max.ms", parse: longFrom(0),
-		get: func(t *Topic) string { return decimal(t.TimestampBeforeMaxMillis) },
-		put: func(t *Topic, n int64) { t.TimestampBeforeMaxMillis = n },
-	},
-	{
-		name: "message.timestamp.type", brokerName: "log.message.timestamp.type", parse: oneOf(timestampTypes[:]...),
-		get: func(t *Topic) string {
-			if t.LogAppendTime {
-				return timestampTypes[1]
-			}
-			return timestampTypes[0]
-		},
-		put: func(t *Topic, n int64) { t.LogAppendTime = n == 1 },
-	},
-	{name: "min.cleanable.dirty.ratio", parse: unsupported(noCompaction)},
-	{name: "min.compaction.lag.ms", parse: unsupported(noCompaction)},
-	fact("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", noReplication),
-	{name: "preallocate", brokerName: "log.preallocate", parse: boolean},
-	{name: "remote.copy.lag.bytes", parse: unsupported(noRemoteStorage)},
-	{name: "remote.copy.lag.ms", parse: unsupported(noRemoteStorage)},
-	{name: "remote.log.copy.disable", parse: unsupported(noRemoteStorage)},
-	{name: "remote.log.delete.on.disable", parse: unsupported(noRemoteStorage)},
-	fact("remote.storage.enable", "", boolean, "false", noRemoteStorage),
-	fact("retention.bytes", "log.retention.bytes", longFrom(math.MinInt64), "-1", noRetention),
-	fact("retention.ms", "log.retention.ms", longFrom(-1), "-1", noRetention),
-	{
-		name: "segment.bytes", brokerName: "log.segment.bytes", parse: intFrom(1 << 20),
-		get: func(t *Topic) string { return decimal(t.SegmentBytes) },
-		put: func(t *Topic, n int64) { t.SegmentBytes = n },
-	},
-	{name: "segment.index.bytes", brokerName: "log.index.size.max.bytes", parse: intFrom(4)},
-	{name: "segment.jitter.ms", parse: unsupported(noTimedRoll)},
-	{name: "segment.ms", brokerName: "log.roll.ms", parse: unsupported(noTimedRoll)},
-	fact("unclean.leader.election.enable", "unclean.leader.election.enable", boolean, "false", noReplication),
+// topicSetting defines one whose broker properties are named in inherits, between spaces.
+func topicSetting(name, inherits string, s syntax, fallback string, put func(*Topic, value)) definition[Topic] {
+	return definition[Topic]{name: name, inherits: strings.Fields(inherits), syntax: s, fallback: fallback, put: put}
 }
+
+// topicSettings lists every topic setting of Kafka 4.4.
+var topicSettings = newTable(
+	topicSetting("max.message.bytes", "message.max.bytes", intFrom(0), "1048588", func(t *Topic, v value) { t.Rules.MaxBytes = int(v.n) }),
+	topicSetting("max.decompressed.message.bytes", "max.decompressed.message.bytes", intBetween(1, math.MaxInt32-8), "2147483639",
+		func(t *Topic, v value) { t.Rules.MaxRecordBytes = int(v.n) }),
+	topicSetting("message.timestamp.type", "log.message.timestamp.type", oneOf("CreateTime", "LogAppendTime"), "CreateTime",
+		func(t *Topic, v value) { t.Rules.LogAppendTime = v.n == 1 }),
+	topicSetting("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", longFrom(0), maxLong,
+		func(t *Topic, v value) { t.Rules.BeforeMaxMillis = v.n }),
+	topicSetting("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", longFrom(0), "3600000",
+		func(t *Topic, v value) { t.Rules.AfterMaxMillis = v.n }),
+
+	topicSetting("compression.type", "compression.type", compressionType, "producer",
+		func(t *Topic, v value) { t.Rules.Recompress, t.Rules.Codec = v.text != "producer", record.Codec(v.n) }),
+	topicSetting("compression.gzip.level", "compression.gzip.level", gzipLevel, "-1", func(t *Topic, v value) { t.Rules.Levels.Gzip = int(v.n) }),
+	topicSetting("compression.lz4.level", "compression.lz4.level", intBetween(1, 17), "9", func(t *Topic, v value) { t.Rules.Levels.LZ4 = int(v.n) }),
+	topicSetting("compression.zstd.level", "compression.zstd.level", intBetween(-131072, 22), "3", func(t *Topic, v value) { t.Rules.Levels.Zstd = int(v.n) }),
+
+	topicSetting("segment.bytes", "log.segment.bytes", intFrom(1<<20), "1073741824", func(t *Topic, v value) { t.SegmentBytes = v.n }),
+	topicSetting("internal.segment.bytes", "", intFrom(1), none, func(t *Topic, v value) { t.InternalSegmentBytes = v.n }),
+	topicSetting("segment.ms", "log.roll.ms log.roll.hours", longFrom(1), none, func(t *Topic, v value) { t.SegmentMillis = v.n }),
+	topicSetting("segment.jitter.ms", "log.roll.jitter.ms log.roll.jitter.hours", longFrom(0), none, func(t *Topic, v value) { t.SegmentJitterMillis = v.n }),
+
+	topicSetting("cleanup.policy", "log.cleanup.policy", listOf(oneOf("compact", "delete")), "delete", func(t *Topic, v value) {
+		t.Delete, t.Compact = slices.Contains(v.items, "delete"), slices.Contains(v.items, "compact")
+		t.Rules.RequireKeys = t.Compact
+	}),
+	topicSetting("retention.ms", "log.retention.ms log.retention.minutes log.retention.hours", longFrom(-1), none,
+		func(t *Topic, v value) { t.RetentionMillis = v.n }),
+	topicSetting("retention.bytes", "log.retention.bytes", anyLong, "-1", func(t *Topic, v value) { t.RetentionBytes = v.n }),
+	topicSetting("delete.retention.ms", "log.cleaner.delete.retention.ms", longFrom(0), dayMillis, func(t *Topic, v value) { t.TombstoneMillis = v.n }),
+	topicSetting("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", longFrom(0), "0", func(t *Topic, v value) { t.MinLagMillis = v.n }),
+	topicSetting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", longFrom(1), maxLong, func(t *Topic, v value) { t.MaxLagMillis = v.n }),
+	topicSetting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", fraction, "0.5", func(t *Topic, v value) { t.DirtyRatio = v.ratio }),
+
+	// Flushing before every acknowledgement meets any limit on unflushed data.
+	topicSetting("flush.messages", "log.flush.interval.messages", longFrom(1), maxLong, nil),
+	topicSetting("flush.ms", "log.flush.interval.ms log.flush.scheduler.interval.ms", longFrom(0), none, nil),
+
+	// These tune Kafka's own files.
+	topicSetting("file.delete.delay.ms", "log.segment.delete.delay.ms", longFrom(0), "60000", nil),
+	topicSetting("index.interval.bytes", "log.index.interval.bytes", intFrom(0), "4096", nil),
+	topicSetting("segment.index.bytes", "log.index.size.max.bytes", intFrom(4), "10485760", nil),
+	topicSetting("preallocate", "log.preallocate", boolean, "false", nil),
+
+	// These mean nothing to a partition with one replica, in Kafka too.
+	topicSetting("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", nil),
+	topicSetting("unclean.leader.election.enable", "unclean.leader.election.enable", boolean, "false", nil),
+	topicSetting("leader.replication.throttled.replicas", "", throttledReplicas, "", nil),
+	topicSetting("follower.replication.throttled.replicas", "", throttledReplicas, "", nil),
+
+	topicSetting("errors.deadletterqueue.group.enable", "", absent("share groups"), "false", nil),
+	topicSetting("remote.storage.enable", "", absent("remote storage"), "false", nil),
+	// These mean nothing without remote storage.
+	topicSetting("local.retention.bytes", "log.local.retention.bytes", longFrom(-2), "-2", nil),
+	topicSetting("local.retention.ms", "log.local.retention.ms", longFrom(-2), "-2", nil),
+	topicSetting("remote.copy.lag.bytes", "log.remote.copy.lag.bytes", longFrom(-1), "-1", nil),
+	topicSetting("remote.copy.lag.ms", "log.remote.copy.lag.ms", longFrom(-1), "0", nil),
+	topicSetting("remote.log.copy.disable", "", boolean, "false", nil),
+	topicSetting("remote.log.delete.on.disable", "", boolean, "false", nil),
+)

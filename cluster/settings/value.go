@@ -1,5 +1,5 @@
-// Package settings owns the broker and topic settings: their Kafka names,
-// defaults and ranges. It holds no mutable state and runs on any thread.
+// Package settings owns the settings of brokers, topics and groups: their Kafka names, defaults and ranges,
+// and which one wins. It holds no mutable state and runs on any thread.
 package settings
 
 import (
@@ -8,22 +8,43 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// A parser turns a trimmed value into a number: the integer itself, 1 or 0 for
-// a boolean, the position for a choice. It returns why it cannot, or "".
-type parser func(text string) (n int64, problem string)
+// value is a parsed setting. n is an integer, 1 or 0 for a boolean, or the position of a choice.
+type value struct {
+	n     int64
+	ratio float64
+	items []string
+	// text is how Kafka would print it.
+	text string
+}
 
-// parse applies p as Kafka does, and words a failure as Kafka does.
-func (p parser) parse(name, value string) (int64, error) {
-	text := trim(value)
-	n, problem := p(text)
+func (v value) millis() time.Duration {
+	return time.Duration(min(v.n, century.Milliseconds())) * time.Millisecond
+}
+
+// A syntax reads trimmed text, or returns why it cannot.
+type syntax struct {
+	kind kmsg.ConfigType
+	read func(text string) (v value, problem string)
+}
+
+// parse applies s as Kafka does, and words a failure as Kafka does.
+func (s syntax) parse(name, text string) (value, error) {
+	text = trim(text)
+	v, problem := s.read(text)
 	if problem != "" {
-		return 0, refusal(fmt.Sprintf("Invalid value %s for configuration %s: %s", oneLine(text), name, problem))
+		return v, invalid(name, text, problem)
 	}
-	return n, nil
+	return v, nil
+}
+
+func invalid(name, text, problem string) error {
+	return refusal(fmt.Sprintf("Invalid value %s for configuration %s: %s", oneLine(text), name, problem))
 }
 
 // refusal is a message that reaches Kafka clients verbatim, capital included.
@@ -43,76 +64,99 @@ func oneLine(s string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-func intFrom(least int64) parser  { return integer("INT", 32, least, math.MaxInt32) }
-func longFrom(least int64) parser { return integer("LONG", 64, least, math.MaxInt64) }
+var anyLong = longFrom(math.MinInt64)
 
-func integer(javaType string, bits int, least, most int64) parser {
-	return func(text string) (int64, string) {
+func intFrom(least int64) syntax  { return intBetween(least, math.MaxInt32) }
+func longFrom(least int64) syntax { return integer(kmsg.ConfigTypeLong, 64, least, math.MaxInt64) }
+
+func intBetween(least, most int64) syntax { return integer(kmsg.ConfigTypeInt, 32, least, most) }
+
+func integer(kind kmsg.ConfigType, bits int, least, most int64) syntax {
+	return syntax{kind, func(text string) (value, string) {
 		n, err := strconv.ParseInt(text, 10, bits)
 		switch {
 		case err != nil:
-			return 0, "Not a number of type " + javaType
+			return value{}, "Not a number of type " + kind.String()
 		case n < least:
-			return 0, fmt.Sprint("Value must be at least ", least)
+			return value{}, fmt.Sprint("Value must be at least ", least)
 		case n > most:
-			return 0, fmt.Sprint("Value must be no more than ", most)
+			return value{}, fmt.Sprint("Value must be no more than ", most)
 		}
-		return n, ""
-	}
+		return value{n: n, text: strconv.FormatInt(n, 10)}, ""
+	}}
 }
 
-func boolean(text string) (int64, string) {
+var fraction = syntax{kmsg.ConfigTypeDouble, func(text string) (value, string) {
+	ratio, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(ratio >= 0 && ratio <= 1) {
+		return value{}, "Value must be a number from 0 to 1"
+	}
+	if text = strconv.FormatFloat(ratio, 'f', -1, 64); !strings.Contains(text, ".") {
+		text += ".0"
+	}
+	return value{ratio: ratio, text: text}, ""
+}}
+
+var boolean = syntax{kmsg.ConfigTypeBoolean, func(text string) (value, string) {
 	switch {
 	case strings.EqualFold(text, "true"):
-		return 1, ""
+		return value{n: 1, text: "true"}, ""
 	case strings.EqualFold(text, "false"):
-		return 0, ""
+		return value{text: "false"}, ""
 	}
-	return 0, "Expected value to be either true or false"
-}
+	return value{}, "Expected value to be either true or false"
+}}
 
-func oneOf(choices ...string) parser {
-	return func(text string) (int64, string) {
+func oneOf(choices ...string) syntax {
+	return syntax{kmsg.ConfigTypeString, func(text string) (value, string) {
 		i := slices.Index(choices, text)
 		if i < 0 {
-			return 0, "String must be one of: " + strings.Join(choices, ", ")
+			return value{}, "String must be one of: " + strings.Join(choices, ", ")
 		}
-		return int64(i), ""
-	}
+		return value{n: int64(i), text: text}, ""
+	}}
 }
 
-// only narrows p to the one value that describes what pandad does.
-func (p parser) only(truth, reason string) parser {
-	want, _ := p(truth)
-	return func(text string) (int64, string) {
-		n, problem := p(text)
-		if problem == "" && n != want {
-			problem = fmt.Sprintf("pandad %s; use %s or leave it out", reason, truth)
-		}
-		return n, problem
-	}
+// anyCase is s for text in any letter case.
+func (s syntax) anyCase() syntax {
+	return syntax{s.kind, func(text string) (value, string) { return s.read(strings.ToLower(text)) }}
 }
 
-// cleanupPolicy parses Kafka's list of policies into 1 if it asks for
-// compaction. An empty list is legal and cleans nothing.
-func cleanupPolicy(text string) (int64, string) {
-	if text == "" {
-		return 0, ""
-	}
-	policy := oneOf("delete", "compact")
-	var compact int64
-	for item := range strings.SplitSeq(text, ",") {
-		n, problem := policy(trim(item))
-		if problem != "" {
-			return 0, problem
+// listOf reads items between commas, each once. The list may be empty.
+func listOf(item syntax) syntax {
+	return syntax{kmsg.ConfigTypeList, func(text string) (list value, problem string) {
+		seen := map[string]bool{}
+		for part := range strings.SplitSeq(text, ",") {
+			if text == "" {
+				break
+			}
+			v, problem := item.read(trim(part))
+			if problem != "" {
+				return value{}, problem
+			}
+			if !seen[v.text] {
+				seen[v.text], list.items = true, append(list.items, v.text)
+			}
 		}
-		compact |= n
-	}
-	return compact, ""
+		list.text = strings.Join(list.items, ",")
+		return list, ""
+	}}
 }
 
-func unsupported(reason string) parser {
-	return func(string) (int64, string) { return 0, "pandad " + reason + "; leave it out" }
+// where narrows s to the values that allowed accepts.
+func (s syntax) where(allowed func(value) bool, otherwise string) syntax {
+	return syntax{s.kind, func(text string) (value, string) {
+		v, problem := s.read(text)
+		if problem == "" && !allowed(v) {
+			problem = otherwise
+		}
+		return v, problem
+	}}
+}
+
+// absent is the switch of a feature that pandad does not have.
+func absent(feature string) syntax {
+	return boolean.where(func(v value) bool { return v.n == 0 }, "pandad has no "+feature+"; use false or leave it out")
 }
 
 // Nearest returns the candidate of which name is most likely a misspelling,

@@ -1,12 +1,11 @@
 package kafka
 
 import (
-	"fmt"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
+	"pandad/cluster/settings"
 	"pandad/reactor"
 )
 
@@ -20,10 +19,11 @@ func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.R
 	op.compute(func() { topics = newTopics(q) })
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
 	op.large = op.large || len(topics) > manyTopics
-	response := kmsg.NewPtrCreateTopicsResponse()
+	response, broker := kmsg.NewPtrCreateTopicsResponse(), s.node.Image().Settings
 	op.compute(func() {
+		usual := createdConfigs(broker, nil)
 		for i := range topics {
-			response.Topics = append(response.Topics, s.createdTopic(&topics[i]))
+			response.Topics = append(response.Topics, createdTopic(&topics[i], broker, usual))
 		}
 	})
 	return response
@@ -35,7 +35,7 @@ func newTopics(q *kmsg.CreateTopicsRequest) []cluster.NewTopic {
 	positions := map[string]int{}
 	for _, asked := range q.Topics {
 		if at, seen := positions[asked.Topic]; seen {
-			topics[at].Refusal = &cluster.Refusal{Code: kerr.InvalidRequest, Message: "Duplicate topic name."}
+			topics[at].Refusal = duplicateTopic
 			continue
 		}
 		t := cluster.NewTopic{Name: asked.Topic, Partitions: asked.NumPartitions, Replicas: asked.ReplicationFactor}
@@ -44,10 +44,10 @@ func newTopics(q *kmsg.CreateTopicsRequest) []cluster.NewTopic {
 		}
 		for _, setting := range asked.Configs {
 			if setting.Value == nil {
-				t.Refusal = &cluster.Refusal{Code: kerr.InvalidConfig, Message: fmt.Sprintf("The topic setting %.100q has a null value.", setting.Name)}
+				t.Refusal = cluster.Refuse(kerr.InvalidConfig, "The topic setting %.100q has a null value.", setting.Name)
 				break
 			}
-			t.Settings = append(t.Settings, cluster.Setting{Name: setting.Name, Value: *setting.Value})
+			t.Settings = append(t.Settings, settings.Setting{Name: setting.Name, Value: *setting.Value})
 		}
 		positions[t.Name] = len(topics)
 		topics = append(topics, t)
@@ -55,23 +55,23 @@ func newTopics(q *kmsg.CreateTopicsRequest) []cluster.NewTopic {
 	return topics
 }
 
-// maxMessage keeps an error message, which may quote the request, within a string of the protocol.
-const maxMessage = 1000
-
-func (s *Server) createdTopic(t *cluster.NewTopic) kmsg.CreateTopicsResponseTopic {
+// createdTopic takes the settings of a topic without overrides, which most share.
+func createdTopic(t *cluster.NewTopic, broker *settings.Broker, usual []kmsg.CreateTopicsResponseTopicConfig) kmsg.CreateTopicsResponseTopic {
 	result := kmsg.NewCreateTopicsResponseTopic()
 	result.Topic, result.Configs = t.Name, []kmsg.CreateTopicsResponseTopicConfig{}
-	if t.Refusal != nil {
-		result.ErrorCode, result.ErrorMessage = t.Refusal.Code.Code, new(fmt.Sprintf("%.*s", maxMessage, t.Refusal.Message))
+	if result.ErrorCode, result.ErrorMessage = errorOf(t.Refusal); t.Refusal != nil {
 		return result
 	}
-	result.TopicID, result.NumPartitions, result.ReplicationFactor = t.Topic.ID, t.Topic.Partitions, 1
-	overrides := map[string]string{}
-	for _, setting := range t.Settings {
-		overrides[setting.Name] = setting.Value
-	}
-	for _, entry := range s.node.Settings.DescribeTopic(overrides) {
-		result.Configs = append(result.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: &entry.Value, Source: int8(entry.Source)})
+	result.TopicID, result.NumPartitions, result.ReplicationFactor, result.Configs = t.Topic.ID, t.Topic.Partitions, 1, usual
+	if len(t.Settings) > 0 {
+		result.Configs = createdConfigs(broker, t.Settings)
 	}
 	return result
+}
+
+func createdConfigs(broker *settings.Broker, overrides settings.Overrides) (configs []kmsg.CreateTopicsResponseTopicConfig) {
+	for _, entry := range broker.DescribeTopic(overrides) {
+		configs = append(configs, kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, Source: int8(entry.Source)})
+	}
+	return configs
 }

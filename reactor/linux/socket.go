@@ -1,6 +1,8 @@
 package linux
 
 import (
+	"net/netip"
+
 	"golang.org/x/sys/unix"
 
 	"pandad/reactor"
@@ -28,4 +30,15 @@ func (*Host) CloseSocket(fd reactor.FD) {
 	// Closing with unread input resets the connection and drops unsent output. MSG_TRUNC discards without copying.
 	_, _, _ = unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), 0, maxUnread, unix.MSG_TRUNC|unix.MSG_DONTWAIT, 0, 0)
 	_ = unix.Close(int(fd))
+}
+
+// PeerAddress returns that of a socket's other end, or the zero address if it has gone.
+func (*Host) PeerAddress(fd reactor.FD) netip.Addr {
+	switch peer, _ := unix.Getpeername(int(fd)); peer := peer.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrFrom4(peer.Addr)
+	case *unix.SockaddrInet6:
+		return netip.AddrFrom16(peer.Addr).Unmap()
+	}
+	return netip.Addr{}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"hash/crc32"
+	"net/netip"
 	"slices"
 	"time"
 	"unsafe"
@@ -118,6 +119,8 @@ func (b *backend) Poll(_ time.Duration, done []*reactor.Op) []*reactor.Op {
 }
 
 func (b *backend) Yield() {}
+
+func (*backend) PeerAddress(reactor.FD) netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
 func (b *backend) ShutdownSocket(fd reactor.FD) {
 	if !b.closed {

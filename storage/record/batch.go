@@ -1,5 +1,5 @@
 // Package record owns Kafka's version 2 batch format: reading and stamping headers, building the broker's own
-// batches, validating produced ones and finding a record by time. It runs on shards and keeps no state outside
+// batches, validating produced ones and rewriting them. It runs on shards and keeps no state outside
 // a Decoder.
 //
 // A batch is this big-endian header followed by its records, which the codec compresses as one stream:
@@ -148,6 +148,9 @@ func (b Batch) LastSequence() int32 {
 	return (base + b.LastOffsetDelta()) & math.MaxInt32
 }
 
+// RecordCount may be less than the offsets that the batch spans, or zero, after compaction.
+func (b Batch) RecordCount() int32 { return b.int32At(recordCountAt) }
+
 // Transactional reports whether the batch belongs to a transaction.
 func (b Batch) Transactional() bool { return b[flagsAt]&transactionalFlag != 0 }
 
@@ -161,7 +164,6 @@ func (b Batch) Codec() Codec { return Codec(b[flagsAt] & codecMask) }
 func (b Batch) LogAppendTime() bool { return b[flagsAt]&logAppendTimeFlag != 0 }
 
 func (b Batch) baseTimestamp() int64 { return b.int64At(baseTimestampAt) }
-func (b Batch) recordCount() int32   { return b.int32At(recordCountAt) }
 func (b Batch) storedCRC() uint32    { return binary.BigEndian.Uint32(b[crcAt:]) }
 func (b Batch) computedCRC() uint32  { return Checksum(0, b[PrefixSize:]) }
 func (b Batch) updateCRC()           { binary.BigEndian.PutUint32(b[crcAt:], b.computedCRC()) }

@@ -12,7 +12,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// Decoder reads the records of batches under any codec. It belongs to one shard and starts no goroutine.
+// Decoder reads and rewrites the records of batches under any codec. It has one user at a time and starts no goroutine.
 // Its zero value is ready, and it sets up each codec on first use.
 type Decoder struct {
 	scratch scratch
@@ -21,6 +21,9 @@ type Decoder struct {
 	gzip    *gzip.Reader
 	lz4     *lz4.Reader
 	zstd    *zstd.Decoder
+
+	encoder encoder
+	kept    []byte // by Filter
 }
 
 var (

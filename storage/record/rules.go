@@ -17,6 +17,12 @@ type Rules struct {
 	AfterMaxMillis  int64 // message.timestamp.after.max.ms
 	Now             int64 // milliseconds since the Unix epoch
 	AllowZstd       bool  // the request is Produce version 7 or later
+	RequireKeys     bool  // cleanup.policy has compact
+	MaxRecordBytes  int   // max.decompressed.message.bytes; 0 is no limit
+	// Recompress says that compression.type is Codec, and not the producer's.
+	Recompress bool
+	Codec      Codec
+	Levels     Levels
 }
 
 // Rejection is the reason to refuse a batch, as a Produce response reports it.

@@ -1,18 +1,5 @@
 package record
 
-// FirstAtOrAfter finds the first record of a whole batch whose time is at least timestamp.
-func (d *Decoder) FirstAtOrAfter(b Batch, timestamp int64) (offset, recordTime int64, found bool) {
-	if b.MaxTimestamp() < timestamp {
-		return absent, absent, false
-	}
-	for r := range d.Records(b) {
-		if r.Timestamp >= timestamp {
-			return r.Offset, r.Timestamp, true
-		}
-	}
-	return absent, absent, false
-}
-
 // recordTimes is what a header contributes to the times of its records.
 type recordTimes struct {
 	base          int64

@@ -12,7 +12,8 @@ const minLength = 14
 
 // Validate checks what a Produce request sends to one partition, in Kafka's order and with its error codes.
 // The batch that it returns is a slice of records, with its max timestamp, timestamp type and CRC corrected in
-// place. As in Kafka, the start of a further batch that is cut short is dropped.
+// place, or a copy under the topic's codec that is valid until d's next call. As in Kafka, the start of a further
+// batch that is cut short is dropped.
 //
 // It is stricter than Kafka where a consumer could not read the result, or only a rewrite of the records would
 // make it readable. Such a batch is an INVALID_RECORD:
@@ -44,6 +45,12 @@ func (d *Decoder) Validate(records []byte, rules *Rules) (Batch, *Rejection) {
 		maxTimestamp = rules.Now
 	}
 	batch.setMaxTimestamp(maxTimestamp, rules.LogAppendTime)
+	if rules.Recompress && batch.Codec() != rules.Codec {
+		if batch = d.encoder.encode(batch, data, rules.Codec, rules.Levels); len(batch) > rules.MaxBytes {
+			return nil, reject(kerr.MessageTooLarge, "Under the topic's compression.type the batch has %d bytes; max.message.bytes is %d.", len(batch), rules.MaxBytes)
+		}
+		batch.updateCRC()
+	}
 	return batch, nil
 }
 
@@ -94,9 +101,9 @@ func checkHeader(b Batch, rules *Rules) *Rejection {
 		return reject(kerr.CorruptMessage, "The batch does not match its CRC.")
 	case b.Codec() > Zstd:
 		return reject(kerr.UnsupportedCompressionType, "The batch has the unknown codec %d.", b.Codec())
-	case b.recordCount() <= 0 || b.recordCount()-1 != b.LastOffsetDelta():
+	case b.RecordCount() <= 0 || b.RecordCount()-1 != b.LastOffsetDelta():
 		return reject(kerr.InvalidRecord, "The batch counts %d records and has last offset delta %d.",
-			b.recordCount(), b.LastOffsetDelta())
+			b.RecordCount(), b.LastOffsetDelta())
 	case b.Control():
 		return reject(kerr.InvalidRecord, "Only the broker writes control batches.")
 	case b.ProducerID() >= 0 && b.BaseSequence() < 0:
@@ -112,16 +119,28 @@ func checkRecords(b Batch, data []byte, rules *Rules) (maxTimestamp int64, rejec
 		blamed blame
 		at     int
 	)
-	count, times := b.recordCount(), b.times()
+	count, times := b.RecordCount(), b.times()
 	maxTimestamp = absent
+	maxSize := len(data)
+	if b.Codec() != Uncompressed && rules.MaxRecordBytes > 0 {
+		maxSize = rules.MaxRecordBytes
+	}
 	for i := range count {
+		start := at
 		if at = r.parse(data, at); at == malformed {
 			return 0, reject(kerr.InvalidRecord, "Record %d of %d is malformed or missing.", i, count)
+		}
+		if at-start > maxSize { // the limit is on what follows the length
+			if size, _ := varint(data, start, maxVarintSize); size > int64(maxSize) {
+				return 0, reject(kerr.InvalidRecord, "Record %d has %d bytes; max.decompressed.message.bytes is %d.", i, size, maxSize)
+			}
 		}
 		timestamp := times.of(&r)
 		maxTimestamp = max(maxTimestamp, timestamp)
 		dated := !rules.LogAppendTime && timestamp != absent
 		switch {
+		case r.keyLength < 0 && rules.RequireKeys:
+			blamed.keyless(i)
 		case dated && (rules.Now-timestamp > rules.BeforeMaxMillis || timestamp-rules.Now > rules.AfterMaxMillis):
 			blamed.outOfRange(i, timestamp, rules)
 		case !dated && times.logAppendTime:
@@ -155,6 +174,12 @@ func (b *blame) timestampType(index int32) {
 	b.badTimestamp = true
 	if b.countAndHasRoom() {
 		b.list(index, "Only the broker sets the timestamp type LogAppendTime.")
+	}
+}
+
+func (b *blame) keyless(index int32) {
+	if b.countAndHasRoom() {
+		b.list(index, "A record of a compacted topic needs a key.")
 	}
 }
 

@@ -66,11 +66,16 @@ func TestValidBatchesPassAndAreSearchable(t *testing.T) {
 			}
 
 			batch.Stamp(1000, 1)
-			delta := rapid.SampledFrom(records).Draw(t, "near").TimestampDelta64 + rapid.Int64Range(-1, 1).Draw(t, "by")
-			want := slices.IndexFunc(records, func(r kmsg.Record) bool { return r.TimestampDelta64 >= delta })
-			offset, time, found := d.FirstAtOrAfter(batch, now+delta)
-			if found != (want >= 0) || found && (offset != 1000+int64(want) || time != now+records[want].TimestampDelta64) {
-				t.Fatalf("found %v at offset %d and time %d, want record %d", found, offset, time, want)
+			read := 0
+			for got := range d.Records(batch) {
+				want := records[read]
+				if got.Offset != 1000+int64(read) || got.Timestamp != now+want.TimestampDelta64 || !bytes.Equal(got.Key, want.Key) || !bytes.Equal(got.Value, want.Value) {
+					t.Fatalf("record %d is %+v, want %+v", read, got, want)
+				}
+				read++
+			}
+			if read != len(records) {
+				t.Fatalf("read %d of %d records", read, len(records))
 			}
 		}))
 	}
@@ -183,8 +188,8 @@ func TestLogAppendTime(t *testing.T) {
 	if !b.LogAppendTime() || b.MaxTimestamp() != now+5 || b.Codec() != Gzip {
 		t.Fatalf("header %x", b[:HeaderSize])
 	}
-	if offset, time, found := d.FirstAtOrAfter(b, now+1); offset != 0 || time != now+5 || !found {
-		t.Errorf("found %v at offset %d and time %d", found, offset, time)
+	if got := slices.Collect(d.Records(b)); got[0].Timestamp != now+5 || got[1].Timestamp != now+5 {
+		t.Errorf("the records are %+v", got)
 	}
 
 	// Kafka refuses a producer's own flag on such a topic, and clears it on any other.
@@ -212,7 +217,7 @@ func FuzzValidate(f *testing.F) {
 			if !b.Intact() {
 				t.Fatal("an accepted batch is not intact")
 			}
-			readAsConsumer(t, must(d.records(b)), b.recordCount())
+			readAsConsumer(t, must(d.records(b)), b.RecordCount())
 			d.scratch.release()
 		}
 	})

@@ -40,10 +40,10 @@ func TestNewerDataFormatStopsTheStart(t *testing.T) {
 	path := filepath.Join(b.DataDir, "format")
 	format, err := os.ReadFile(path)
 	check.NoError(t, err)
-	check.Equal(t, "format file", string(format), "pandad data format 1\n")
+	check.Equal(t, "format file", string(format), "pandad data format 2\n")
 
-	check.NoError(t, os.WriteFile(path, []byte("pandad data format 2\n"), 0o600))
-	expectRefusal(t, b.Options, b.DataDir, "format 2")
+	check.NoError(t, os.WriteFile(path, []byte("pandad data format 99\n"), 0o600))
+	expectRefusal(t, b.Options, b.DataDir, "format 99")
 
 	check.NoError(t, os.WriteFile(path, format, 0o600))
 	b.Start()

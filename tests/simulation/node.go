@@ -47,6 +47,7 @@ func (s *scenario) drawTuning() storage.Tuning {
 		BypassBytes: s.spread(4<<10, 16<<10), WritebackBytes: s.spread(8<<10, 64<<10),
 		IndexInterval: s.spread(64, 4<<10), CheckpointBytes: s.spread(32<<10, 512<<10),
 		IdleAfter: s.spread(s.minIdle, max(s.minIdle, 2*time.Second)), OpenFiles: s.spread(2, 16),
+		CleanupPause: s.spread(time.Millisecond, 250*time.Millisecond), CompactionKeys: s.spread(4, 200), CompactionBytes: s.spread[int64](1<<10, 256<<10),
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,10 @@ import (
 func (o *options) loadFile() error {
 	text, err := os.ReadFile(o.file)
 	if err != nil {
-		return fmt.Errorf("%w; give --config a YAML file that this user may read", errors.Unwrap(err))
+		return fmt.Errorf("%w; give --config a file that this user may read", errors.Unwrap(err))
+	}
+	if strings.EqualFold(filepath.Ext(o.file), ".properties") {
+		return o.loadProperties(text)
 	}
 	return o.loadYAML(text)
 }
@@ -26,7 +30,7 @@ func (o *options) loadFile() error {
 func (o *options) loadYAML(text []byte) error {
 	file := koanf.New(".")
 	if err := file.Load(rawbytes.Provider(text), yaml.Parser()); err != nil {
-		return fmt.Errorf("%w; write one \"key: value\" a line", err)
+		return fmt.Errorf("%w; write one \"key: value\" a line, or end the name of a Kafka file in .properties", err)
 	}
 	known := slices.DeleteFunc(o.keys(), func(key string) bool { return key == "config" })
 	values := file.All()

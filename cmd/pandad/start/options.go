@@ -21,6 +21,8 @@ type options struct {
 	flags  *pflag.FlagSet
 	config broker.Config
 	file   string
+	// notices tell the user what a Kafka file asked for in vain.
+	notices []string
 }
 
 func newOptions(flags *pflag.FlagSet) *options {
@@ -46,7 +48,7 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.BoolVar(&c.Poll, "poll", false, "never sleep and touch all memory at the start: spends each shard's core on latency")
 	flags.DurationVar(&c.StallThreshold, "stall-threshold", 0, "log a shard's stack when one loop turn takes longer than `TIME` (default "+broker.DefaultStallThreshold.String()+")")
 	flags.Var(keyvalue.Flag(c.Properties), "set", "set a broker property by its Kafka name; repeatable")
-	flags.StringVar(&o.file, "config", "", "read settings from the YAML `FILE`")
+	flags.StringVar(&o.file, "config", "", "read settings from `FILE`: YAML, or Kafka's server.properties")
 	return o
 }
 

@@ -44,6 +44,9 @@ and a key of the YAML file (data-dir, num.partitions). Flags beat variables, whi
 			return err
 		}
 		config.Log = cmd.ErrOrStderr()
+		for _, notice := range options.notices {
+			fmt.Fprintf(config.Log, "%s: %s\n", options.file, notice)
+		}
 		return run(cmd.Context(), config, cmd.OutOrStdout())
 	}
 	return cmd

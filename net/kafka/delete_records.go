@@ -1,0 +1,44 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/partition"
+	"pandad/reactor"
+)
+
+// DeleteRecords, versions 0 to 2. The reply follows the flush of the new start offset. The space is freed just after.
+
+func (s *Server) deleteRecords(op *controlOp, q *kmsg.DeleteRecordsRequest) kmsg.Response {
+	response, image := kmsg.NewPtrDeleteRecordsResponse(), s.node.Image()
+	var questions []question
+	op.compute(func() {
+		var asked askedPartitions[int64]
+		for _, t := range q.Topics {
+			topic := asked.topic(t.Topic)
+			for _, p := range t.Partitions {
+				topic.add(p.Offset, p.Partition)
+			}
+		}
+		for _, t := range asked.topics {
+			topic, answers := image.ByName(t.name), make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.indexes))
+			for i, index := range t.indexes {
+				answer := &answers[i]
+				answer.Partition, answer.LowWatermark = index, -1
+				questions = append(questions, question{topic, index, func(f *reactor.Flow, p *partition.Partition) (err *kerr.Error) {
+					if topic.Internal() {
+						return kerr.InvalidTopicException
+					}
+					answer.LowWatermark, err = p.AwaitDeleteRecords(f, t.values[index])
+					return err
+				}, &answer.ErrorCode})
+			}
+			if len(answers) > 0 {
+				response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: t.name, Partitions: answers})
+			}
+		}
+	})
+	s.awaitAnswers(op, questions)
+	return response
+}

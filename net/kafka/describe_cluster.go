@@ -1,0 +1,29 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+)
+
+// DescribeCluster, versions 0 to 2.
+
+func (s *Server) describeCluster(_ *controlOp, q *kmsg.DescribeClusterRequest) kmsg.Response {
+	const brokerEndpoint, controllerEndpoint = 1, 2
+	response, self := kmsg.NewPtrDescribeClusterResponse(), s.node.Settings.NodeID
+	if q.Version > 0 && q.EndpointType != brokerEndpoint {
+		code := kerr.UnsupportedEndpointType
+		if q.EndpointType == controllerEndpoint {
+			code = kerr.MismatchedEndpointType
+		}
+		response.ErrorCode, response.ErrorMessage = errorOf(cluster.Refuse(code, "This is a broker's endpoint, not one of type %d.", q.EndpointType))
+		return response
+	}
+	response.ClusterID, response.ControllerID = s.node.Image().ClusterID(), self
+	response.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: self, Host: s.address.Host, Port: s.address.Port}}
+	if q.IncludeClusterAuthorizedOperations {
+		response.ClusterAuthorizedOperations = clusterOperations
+	}
+	return response
+}

@@ -1,0 +1,155 @@
+package storage
+
+import (
+	"path"
+	"slices"
+
+	"pandad/reactor"
+)
+
+// A log loses records in three steps: it changes in memory, a checkpoint file makes that durable, and the files that
+// the checkpoint does not name are removed. A crash between any two leaves the old log or the new, and some litter.
+
+// awaitEdit runs edit, which may wait, and returns once the checkpoint file has its result.
+func (l *Log) awaitEdit(f *reactor.Flow, edit func()) error {
+	state, c := &l.checkpoint, &l.store.checkpoints
+	err := AwaitReady(f, func(retry reactor.Task) error {
+		err := l.openTail(retry)
+		if err == nil {
+			if state.editors++; l.active().appended.pos > l.durable {
+				l.holdLastChunk() // for the snapshot
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	edit()
+	state.edits++
+	edits := state.edits
+	l.awaitUntil(f, func() bool {
+		if l.err != nil || state.storedEdits >= edits {
+			return true
+		}
+		if !state.running {
+			c.pin(l, l.store.journal.head)
+			c.begin(l, forMemory)
+		}
+		return false
+	})
+	if state.editors--; l.err == nil {
+		l.restOrPin()
+	}
+	l.wakeWatchers()
+	return l.err
+}
+
+// AwaitTrim durably deletes the records before offset, which is at most EndOffset. Their space is freed soon after.
+func (l *Log) AwaitTrim(f *reactor.Flow, offset int64) error {
+	if offset <= l.StartOffset() && l.checkpoint.edits == l.checkpoint.storedEdits {
+		return nil
+	}
+	err := l.awaitEdit(f, func() { l.cleanup.trimmedTo = max(l.cleanup.trimmedTo, offset) })
+	l.planCleanup()
+	return err
+}
+
+// awaitTidy ends the active segment and removes old ones, as far as that is due.
+func (l *Log) awaitTidy(f *reactor.Flow) error {
+	now := l.store.shard.WallMillis()
+	if err := l.awaitExpire(f, now); err != nil || l.rollDue() > now {
+		return err
+	}
+	if err := l.awaitRoll(f); err != nil {
+		return err
+	}
+	return l.awaitExpire(f, now)
+}
+
+func (l *Log) awaitExpire(f *reactor.Flow, now int64) error {
+	if count := l.expiredSegments(now); count > 0 {
+		return l.awaitReplaceSegments(f, l.segments[0], l.segments[count], nil, func() {})
+	}
+	if l.cleanup.littered {
+		return l.awaitSweep(f)
+	}
+	return nil
+}
+
+// awaitRoll starts a new segment, and returns once the one before is settled.
+func (l *Log) awaitRoll(f *reactor.Flow) error {
+	full := l.applying
+	err := AwaitReady(f, func(retry reactor.Task) error {
+		err := l.openTail(retry)
+		if err == nil && full.next == nil {
+			l.padTail()
+			l.roll()
+			l.store.journal.markDirty(l)
+		}
+		return err
+	})
+	if err == nil {
+		l.awaitUntil(f, func() bool { return l.err != nil || full.settled })
+	}
+	return l.err
+}
+
+// awaitReplaceSegments puts segments in the place of the settled ones from first up to end, and calls also with that change.
+func (l *Log) awaitReplaceSegments(f *reactor.Flow, first, end *segment, segments []*segment, also func()) error {
+	replace := func() {
+		from, to := slices.Index(l.segments, first), slices.Index(l.segments, end)
+		for _, old := range l.segments[from:to] {
+			l.store.forgetSegment(old)
+		}
+		l.segments = slices.Replace(l.segments, from, to, segments...)
+		for i := max(0, from-1); i < from+len(segments); i++ {
+			l.segments[i].next = l.segments[i+1]
+		}
+		l.forgetReads()
+		also()
+	}
+	if err := l.awaitEdit(f, func() { l.awaitBetweenReads(f, replace) }); err != nil {
+		return err
+	}
+	return l.awaitSweep(f)
+}
+
+// awaitSweep removes the files of segments that the log no longer has, or never got. Its checkpoint must be up to date.
+func (l *Log) awaitSweep(f *reactor.Flow) error {
+	l.cleanup.littered = false
+	// Later files may be those of a segment that is being made.
+	end, needed := l.firstUnsettled(), map[string]bool{}
+	for seg := l.segments[0]; seg != end; seg = seg.next {
+		needed[path.Base(l.key.segmentPath(seg.name()))] = true
+		needed[path.Base(l.key.indexPath(seg.name()))] = true
+	}
+	limit := segmentName{offset: end.first.offset}.String()
+	names, err := awaitListDir(f, l.key.dir())
+	var litter []string
+	for _, name := range names {
+		if needed[name] {
+			delete(needed, name)
+		} else if match := segmentFile.FindStringSubmatch(name); match != nil && match[1] < limit {
+			litter = append(litter, name)
+		}
+		f.AwaitTurn()
+	}
+	if err != nil || len(litter) == 0 {
+		return err
+	}
+	// Where a segment is missing, the checkpoint may be an old one, and the litter all that there is.
+	for seg := l.segments[0]; seg != end; seg = seg.next {
+		if file := l.key.segmentPath(seg.name()); needed[path.Base(file)] {
+			return &Damage{File: file, Reason: "it is missing"}
+		}
+	}
+	err = awaitSyncDir(f, l.key.dir()) // an earlier process may have died just after renaming its checkpoint
+	for _, name := range litter {
+		if err == nil {
+			err = awaitRemove(f, l.key.pathOf(name))
+		}
+	}
+	l.store.space.check()
+	return err
+}
