@@ -41,7 +41,7 @@ linters:
   settings:
     depguard:
       rules:
-        # reactor < shard < storage < partition < cluster < net < broker < cmd
+        # reactor < shard < storage < partition < cluster < group < net < broker < cmd
         reactor:
           files: ["${base-path}/reactor/**"]
           deny:
@@ -49,6 +49,7 @@ linters:
             - {pkg: pandad/storage, desc: *upward}
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
+            - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -58,6 +59,7 @@ linters:
             - {pkg: pandad/storage, desc: *upward}
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
+            - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -66,6 +68,7 @@ linters:
           deny:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
+            - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -73,11 +76,19 @@ linters:
           files: ["${base-path}/partition/**"]
           deny:
             - {pkg: pandad/cluster, desc: *upward}
+            - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
         cluster:
           files: ["${base-path}/cluster/**"]
+          deny:
+            - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/net, desc: *upward}
+            - {pkg: pandad/broker, desc: *upward}
+            - {pkg: pandad/cmd, desc: *upward}
+        group:
+          files: ["${base-path}/group/**"]
           deny:
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
@@ -150,7 +161,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - text: not on a shard
-        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|partition|cluster|net/(conn|kafka|wire))/)
+        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|partition|cluster|group|net/(conn|kafka|wire))/)
       # Tests and their helper packages, and the two places where ordinary
       # goroutines meet the shards.
       - text: not on a shard

@@ -7,6 +7,7 @@ import (
 
 	"pandad/cluster"
 	"pandad/cluster/settings"
+	"pandad/group"
 	"pandad/net/conn"
 	"pandad/net/kafka"
 	"pandad/reactor"
@@ -45,6 +46,7 @@ type Assembly struct {
 
 	plan      Plan
 	nodes     []*cluster.Node
+	groups    []*group.Service
 	servers   []*conn.Server
 	protocols []*kafka.Server
 	// The first shard alone uses the rest.
@@ -63,8 +65,9 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	limits := conn.Limits{
 		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes, Idle: config.ConnectionMaxIdle,
 	}
-	for _, node := range a.nodes {
-		protocol := kafka.NewServer(node, kafka.Address{Host: plan.Host, Port: plan.Port})
+	a.groups = group.NewServices(a.nodes)
+	for id, node := range a.nodes {
+		protocol := kafka.NewServer(node, a.groups[id], kafka.Address{Host: plan.Host, Port: plan.Port})
 		a.protocols, a.servers = append(a.protocols, protocol), append(a.servers, conn.NewServer(node.Shard, protocol, limits))
 	}
 	// A flow must be made on the thread that will run it.
@@ -78,6 +81,10 @@ func (a *Assembly) live(f *reactor.Flow) {
 		a.stop(err)
 		return
 	}
+	_ = first.AwaitAll(f, func(on *shard.Shard, _ *reactor.Flow) error {
+		a.groups[on.ID].Start()
+		return nil
+	})
 	listener := conn.Listen(a.plan.Listener, a.servers)
 	a.plan.Ready()
 	for !a.draining {
@@ -92,6 +99,7 @@ func (a *Assembly) live(f *reactor.Flow) {
 		return nil
 	})
 	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+		a.groups[on.ID].Stop()
 		a.nodes[on.ID].Store.AwaitDrained(f)
 		return nil
 	})

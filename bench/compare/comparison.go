@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"pandad/bench/apache"
-	"pandad/bench/child"
 	"pandad/bench/compare/machine"
 	"pandad/bench/load"
 	"pandad/bench/report"
@@ -22,7 +20,7 @@ import (
 type comparison struct {
 	*options
 	results report.Results
-	kafka   apache.Installation
+	kafka   kafkaInstall
 	workDir string
 	ownNice int
 	// warmMemory is for the page cache of a Kafka that is started here.
@@ -81,7 +79,7 @@ func render(results *report.Results, dir string) error {
 func (o *options) makeWorkDir() (_ string, err error) {
 	parent := o.dataDir
 	if parent == "" {
-		if parent, err = apache.CacheDir(); err != nil {
+		if parent, err = cacheDir(); err != nil {
 			return "", err
 		}
 	}
@@ -106,7 +104,7 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 		return slices.ContainsFunc(p.jobs, func(j job) bool { return j.label == javaLabel })
 	})
 	if c.startsKafka() || usesJava {
-		if c.kafka, err = apache.Install(ctx); err != nil {
+		if c.kafka, err = installKafka(ctx); err != nil {
 			return err
 		}
 		if err := c.addVersion(ctx, "Java", "java", "--version"); err != nil {
@@ -130,9 +128,9 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	if !c.startsKafka() {
 		return nil
 	}
-	c.addFact("Kafka", "Apache Kafka "+apache.Version+" from Maven, one node as broker and controller, logging only errors")
+	c.addFact("Kafka", "Apache Kafka "+kafkaVersion+" from Maven, one node as broker and controller, logging only errors")
 	c.addFact("Kafka's JVM", strings.Join(shippedJVMFlags, " ")+", with a pre-touched heap; each section gives its size")
-	c.addFact("Kafka's properties", strings.Join(slices.Concat(apache.LoneProperties, changedProperties), ", ")+"; each section gives the threads; the rest as shipped")
+	c.addFact("Kafka's properties", strings.Join(changedProperties, ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)
 	if c.warmMemory, err = machine.NewWarmMemory(min(c.memory/3, largePageCache)); err != nil {
 		return err
@@ -160,7 +158,7 @@ func (c *comparison) addFact(name, value string) {
 }
 
 func (c *comparison) addVersion(ctx context.Context, name string, command ...string) error {
-	text, err := child.Output(ctx, command...)
+	text, err := output(ctx, command...)
 	first, _, _ := strings.Cut(text, "\n")
 	c.addFact(name, first)
 	return err

@@ -53,6 +53,8 @@ type Exchange struct {
 // Conn is one connection.
 type Conn struct {
 	Client Client
+	// Host is the client's address as Kafka shows one, or "" if it had gone before it was accepted.
+	Host string
 
 	usage  meter.Usage
 	server *Server

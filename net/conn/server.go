@@ -75,7 +75,7 @@ func (s *Server) adopt(fd reactor.FD) {
 		s.shard.Backend().CloseSocket(fd)
 		return
 	}
-	c := &Conn{server: s, fd: fd}
+	c := &Conn{server: s, fd: fd, Host: hostOf(s.shard.Backend().PeerAddress(fd))}
 	c.in.op.Handler, c.out.op.Handler = (*receiver)(c), (*sender)(c)
 	c.touch()
 	if !s.expiry.Armed() {

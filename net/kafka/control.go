@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,6 +31,7 @@ type controlOp struct {
 	turns   *largeTurns
 	server  *Server
 	scratch *bytebufferpool.ByteBuffer
+	parts   [1]conn.Part
 }
 
 // control makes a row's serve function of a handler.
@@ -38,24 +41,61 @@ func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) 
 		op.large = len(body) > largeRequest
 		op.Flow = s.shard.Control.Go(func(*reactor.Flow) {
 			request := kmsg.RequestForKey(op.header.Key)
-			request.SetVersion(op.header.Version)
-			var err error
-			op.compute(func() { err = request.ReadFrom(body) })
-			if err != nil {
-				c.Refuse(requestError(&op.header, err))
-				op.reply(nil)
-				return
+			if op.awaitDecode(request, body) {
+				op.respond(handle(s, op, request.(Q)))
 			}
-			op.respond(handle(s, op, request.(Q)))
 		})
 		return nil
 	}
 }
 
 func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
-	op := &controlOp{server: s, shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
-	c.Begin(&op.Exchange, op)
+	op := new(controlOp)
+	op.begin(s, c, header, op)
 	return op
+}
+
+func (op *controlOp) begin(s *Server, c *conn.Conn, header *wire.Header, call conn.Call) {
+	*op = controlOp{server: s, shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
+	c.Begin(&op.Exchange, call)
+}
+
+var errLongString = errors.New("a string is longer than 32,767 bytes")
+
+// decode reads a request, whose byte fields then borrow from body.
+func decode(request kmsg.Request, version int16, body []byte) error {
+	request.SetVersion(version)
+	if err := request.ReadFrom(body); err != nil {
+		return err
+	}
+	// kmsg reads a compact string of any length, but it encodes nothing that repeats one longer than Kafka allows.
+	if len(body) > math.MaxInt16 && request.IsFlexible() && request.AppendTo(make([]byte, 0, len(body))) == nil {
+		return errLongString
+	}
+	return nil
+}
+
+// awaitDecode closes the connection, and reports false, if the request is malformed.
+func (op *controlOp) awaitDecode(request kmsg.Request, body []byte) bool {
+	var err error
+	op.compute(func() { err = decode(request, op.header.Version, body) })
+	if err != nil {
+		op.Conn().Refuse(requestError(&op.header, err))
+		op.reply(nil)
+	}
+	return err == nil
+}
+
+// awaitLargeTurn makes the op a large one now, before it gathers what may be a large reply.
+func (op *controlOp) awaitLargeTurn() {
+	op.large = true
+	op.turns.await(op)
+}
+
+// leaveLargeTurn lets other large ops go on. The op must have the turn, and is no longer large.
+func (op *controlOp) leaveLargeTurn() {
+	op.large = false
+	op.turns.end(0)
 }
 
 // compute runs work, which may use only the request, the reply and immutable data.
@@ -70,11 +110,18 @@ func (op *controlOp) compute(work func()) {
 
 func (op *controlOp) respond(response kmsg.Response) {
 	response.SetVersion(op.header.Version)
-	op.compute(func() {
-		op.scratch.B = response.AppendTo(wire.AppendResponseHeader(op.scratch.B, &op.header))
-		wire.SetFrameSize(op.scratch.B, 0)
-	})
-	op.reply([]conn.Part{{Bytes: op.scratch.B}})
+	if op.large {
+		op.compute(func() { op.encode(response) })
+	} else {
+		op.encode(response) // without a closure on the heap
+	}
+	op.parts[0].Bytes = op.scratch.B
+	op.reply(op.parts[:])
+}
+
+func (op *controlOp) encode(response kmsg.Response) {
+	op.scratch.B = response.AppendTo(wire.AppendResponseHeader(op.scratch.B, &op.header))
+	wire.SetFrameSize(op.scratch.B, 0)
 }
 
 func (op *controlOp) reply(parts []conn.Part) {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
+	"pandad/group"
 	"pandad/reactor"
 )
 
@@ -60,7 +61,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 		asked = askedIn(q)
 		for _, name := range asked.names {
 			if image.ByName(name) == nil {
-				missing = append(missing, cluster.NewTopic{Name: name, Partitions: -1, Replicas: -1, Refusal: cluster.CheckName(name)})
+				missing = append(missing, s.automaticTopic(name))
 			}
 		}
 	})
@@ -81,6 +82,13 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	response := kmsg.NewPtrMetadataResponse()
 	op.compute(func() { s.describe(response, q, image, &asked, missing) })
 	return response
+}
+
+func (s *Server) automaticTopic(name string) cluster.NewTopic {
+	if name == cluster.OffsetsTopic {
+		return group.OffsetsTopic(&s.node.Settings.Group)
+	}
+	return cluster.NewTopic{Name: name, Partitions: -1, Replicas: -1, Refusal: cluster.CheckName(name)}
 }
 
 // topicsIn returns the asked topics that exist.
@@ -115,6 +123,7 @@ func (s *Server) describe(response *kmsg.MetadataResponse, q *kmsg.MetadataReque
 	}
 	add := func(name *string, id cluster.ID, err *kerr.Error) *kmsg.MetadataResponseTopic {
 		described := topicMetadata(name, id, err)
+		described.IsInternal = name != nil && *name == cluster.OffsetsTopic
 		if q.IncludeTopicAuthorizedOperations && name != nil {
 			described.AuthorizedOperations = topicOperations
 		}

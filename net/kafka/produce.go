@@ -115,6 +115,8 @@ func (op *produceOp) split() {
 				item.Reject(unknown, "")
 			case q.Acks < -1 || q.Acks > 1:
 				item.Reject(kerr.InvalidRequiredAcks, "")
+			case topic.Internal():
+				item.Reject(kerr.InvalidTopicException, "only the broker writes to "+cluster.OffsetsTopic)
 			default:
 				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
 				item.topic, item.index = topic, sent.Index

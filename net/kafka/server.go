@@ -1,7 +1,8 @@
 // Package kafka answers the Kafka protocol, with a file for each API. A Server runs on one shard and serves the
 // connections of that shard, whichever shards own the partitions that they ask for.
 //
-// Produce and Fetch are pooled operations that allocate nothing. The other APIs are flows (control.go).
+// Produce and Fetch are pooled operations that allocate nothing. Those of a group's members are one message
+// to its coordinator and one back (group_members.go). The other APIs are flows (control.go).
 package kafka
 
 import (
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
+	"pandad/group"
 	"pandad/net/conn"
 	"pandad/net/wire"
 	"pandad/reactor"
@@ -31,6 +33,7 @@ type Address struct {
 type Server struct {
 	shard   *shard.Shard
 	node    *cluster.Node
+	groups  *group.Service
 	address Address
 	apis    []servedAPI
 	// header is that of the request being started.
@@ -46,14 +49,14 @@ type Server struct {
 }
 
 // NewServer returns the server of node's shard.
-func NewServer(node *cluster.Node, address Address) *Server {
+func NewServer(node *cluster.Node, groups *group.Service, address Address) *Server {
 	s := node.Shard
 	var apis []servedAPI
 	for _, row := range apiTable() {
 		apis = append(apis, servedAPI{row, new(timings)})
 	}
 	return &Server{
-		shard: s, node: node, address: address, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
+		shard: s, node: node, groups: groups, address: address, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
 		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
 		large:    largeTurns{limit: s.Memory.Replies.Limit() / 2},
 		sessions: newSessions(s, node.Settings.FetchSessionSlots),
@@ -90,6 +93,18 @@ func apiTable() []api {
 		{kmsg.ListOffsets, 1, 11, partitionFrame, control((*Server).listOffsets)},
 		{kmsg.Metadata, 0, 13, topicsFrame, control((*Server).metadata)},
 		{kmsg.FindCoordinator, 0, 6, keysFrame, control((*Server).findCoordinator)},
+		{kmsg.JoinGroup, 0, 9, partitionFrame, coordinated[group.Join]},
+		{kmsg.SyncGroup, 0, 5, partitionFrame, coordinated[group.Sync]},
+		{kmsg.Heartbeat, 0, 4, keysFrame, coordinated[group.Heartbeat]},
+		{kmsg.LeaveGroup, 0, 5, topicsFrame, coordinated[group.Leave]},
+		{kmsg.ConsumerGroupHeartbeat, 0, 1, topicsFrame, coordinated[group.ConsumerHeartbeat]},
+		{kmsg.OffsetCommit, 2, 10, partitionFrame, coordinated[group.Commit]},
+		{kmsg.OffsetDelete, 0, 0, topicsFrame, coordinated[group.DeleteOffsets]},
+		{kmsg.OffsetFetch, 1, 10, topicsFrame, control((*Server).offsetFetch)},
+		{kmsg.DescribeGroups, 0, 6, keysFrame, control((*Server).describeGroups)},
+		{kmsg.ConsumerGroupDescribe, 0, 1, keysFrame, control((*Server).consumerGroupDescribe)},
+		{kmsg.ListGroups, 0, 5, smallFrame, control((*Server).listGroups)},
+		{kmsg.DeleteGroups, 0, 3, keysFrame, control((*Server).deleteGroups)},
 		{kmsg.ApiVersions, 0, 5, smallFrame, control((*Server).apiVersions)},
 		{kmsg.CreateTopics, 2, 7, topicsFrame, control((*Server).createTopics)},
 		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},

@@ -57,11 +57,11 @@ func TestBadFrameClosesOnlyItsConnection(t *testing.T) {
 		"produce array overruns": framed(requestHeader(kmsg.Produce, 3), []byte{0xff, 0xff, 0, 1}, int32Bytes(0), int32Bytes(math.MaxInt32)),
 		"fetch array overruns":   framed(requestHeader(kmsg.Fetch, 4), make([]byte, 17), int32Bytes(math.MaxInt32)),
 	}
-	for key, versions := range served {
+	for key, versions := range advertised(bystander.Call[*kmsg.ApiVersionsResponse](apiVersions(3))) {
 		if key == kmsg.ApiVersions {
 			continue // answers any version
 		}
-		for _, version := range []int16{versions.oldest - 1, versions.newest + 1} {
+		for _, version := range []int16{max(versions[0], served[key].oldest) - 1, versions[1] + 1} {
 			req := key.Request()
 			req.SetVersion(version)
 			frames[fmt.Sprint(key.Name(), " v", version)] = framed(unframed(req))
@@ -85,6 +85,7 @@ func TestRequestCutAtAnyByteClosesItsConnection(t *testing.T) {
 		raw.ListOffsets(raw.ListOffsetsVersion, p, raw.Latest),
 		raw.Metadata(raw.MetadataVersion, p.Topic.Name),
 		raw.DeleteTopics(raw.DeleteTopicsVersion, raw.Topic{ID: p.Topic.ID}),
+		raw.Outsider("g").Commit(raw.OffsetsVersion, p.At(1)),
 	} {
 		t.Run(fmt.Sprint(kmsg.NameForKey(req.Key()), " v", req.GetVersion()), func(t *testing.T) {
 			payload := unframed(req)

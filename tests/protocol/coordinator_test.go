@@ -11,26 +11,30 @@ import (
 	"pandad/tests/harness/raw"
 )
 
-func TestNoCoordinatorIsAvailable(t *testing.T) {
+// findCoordinators asks about as many keys as version allows. The answers come without their keys and messages.
+func findCoordinators(t *testing.T, c *harness.Client, version int16, kind int8) []kmsg.FindCoordinatorResponseCoordinator {
+	t.Helper()
+	keys := []string{"one", "two"}
+	resp := c.Call[*kmsg.FindCoordinatorResponse](&kmsg.FindCoordinatorRequest{
+		Version: version, CoordinatorType: kind, CoordinatorKey: keys[0], CoordinatorKeys: keys,
+	})
+	if version < 4 {
+		return []kmsg.FindCoordinatorResponseCoordinator{{NodeID: resp.NodeID, Host: resp.Host, Port: resp.Port, ErrorCode: resp.ErrorCode}}
+	}
+	for i, key := range keys {
+		answer := &check.Len(t, resp.Coordinators, len(keys))[i]
+		check.Equal(t, "key", answer.Key, key)
+		answer.Key, answer.ErrorMessage = "", nil
+	}
+	return resp.Coordinators
+}
+
+func TestTransactionsAndShareGroupsHaveNoCoordinator(t *testing.T) {
 	harness.PandadOnly(t)
-	eachVersion(t, kmsg.FindCoordinator, func(t *testing.T, c *harness.Client, version int16) {
-		for groupOrTransaction := range int8(2) {
-			keys := []string{"one", "two"}
-			resp := c.Call[*kmsg.FindCoordinatorResponse](&kmsg.FindCoordinatorRequest{
-				Version: version, CoordinatorType: groupOrTransaction, CoordinatorKey: keys[0], CoordinatorKeys: keys,
-			})
-			answers := resp.Coordinators
-			if version < 4 {
-				keys = keys[:1]
-				answers = []kmsg.FindCoordinatorResponseCoordinator{
-					{Key: keys[0], NodeID: resp.NodeID, Host: resp.Host, Port: resp.Port, ErrorCode: resp.ErrorCode},
-				}
-			}
-			for i, got := range check.Len(t, answers, len(keys)) {
-				got.ErrorMessage = nil
-				check.Equal(t, "coordinator", got, kmsg.FindCoordinatorResponseCoordinator{
-					Key: keys[i], NodeID: -1, Port: -1, ErrorCode: kerr.CoordinatorNotAvailable.Code,
-				})
+	eachVersionFrom(t, kmsg.FindCoordinator, 1, func(t *testing.T, c *harness.Client, version int16) {
+		for _, kind := range since(version, 6, []int8{1, 2}, []int8{1}) {
+			for _, got := range findCoordinators(t, c, version, kind) {
+				check.Equal(t, "coordinator", got, kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: kerr.CoordinatorNotAvailable.Code})
 			}
 		}
 	})

@@ -34,20 +34,36 @@ var served = map[kmsg.Key]struct{ oldest, newest int16 }{
 	kmsg.Fetch:                {4, raw.FetchVersion},
 	kmsg.ListOffsets:          {1, raw.ListOffsetsVersion},
 	kmsg.Metadata:             {0, raw.MetadataVersion},
-	kmsg.FindCoordinator:      {0, 6},
+	kmsg.FindCoordinator:      {0, raw.FindCoordinatorVersion},
 	kmsg.ApiVersions:          {0, 5},
 	kmsg.CreateTopics:         {2, raw.CreateTopicsVersion},
 	kmsg.DeleteTopics:         {1, raw.DeleteTopicsVersion},
 	kmsg.InitProducerID:       {0, raw.InitProducerIDVersion},
 	kmsg.OffsetForLeaderEpoch: {2, 4},
+
+	kmsg.JoinGroup:              {0, raw.JoinGroupVersion},
+	kmsg.SyncGroup:              {0, raw.SyncGroupVersion},
+	kmsg.Heartbeat:              {0, raw.HeartbeatVersion},
+	kmsg.LeaveGroup:             {0, raw.LeaveGroupVersion},
+	kmsg.ConsumerGroupHeartbeat: {0, 1},
+	kmsg.ConsumerGroupDescribe:  {0, 1},
+	kmsg.OffsetCommit:           {2, raw.OffsetsVersion},
+	kmsg.OffsetFetch:            {1, raw.OffsetsVersion},
+	kmsg.OffsetDelete:           {0, 0},
+	kmsg.DescribeGroups:         {0, 6},
+	kmsg.ListGroups:             {0, 5},
+	kmsg.DeleteGroups:           {0, 3},
 }
+
+// quickGroups spares the tests two waits.
+var quickGroups = []string{"group.initial.rebalance.delay.ms=0", "group.consumer.assignment.interval.ms=0"}
 
 // absent is a topic that no test creates.
 var absent = raw.Topic{Name: "absent", ID: [16]byte{0xab, 0x5e, 15: 1}}
 
 func start(t *testing.T) (*harness.Broker, *harness.Client) {
 	t.Helper()
-	b := harness.Start(t, harness.Options{Shards: 2})
+	b := harness.Start(t, harness.Options{Shards: 2, Set: quickGroups})
 	return b, b.Dial(t)
 }
 
@@ -60,7 +76,7 @@ func restart(t *testing.T, b *harness.Broker, stop func()) *harness.Client {
 	return b.Dial(t)
 }
 
-// eachVersion runs test at each version of an API, on one broker.
+// eachVersion runs test at each version of an API that the broker advertises and serves, on one broker.
 func eachVersion(t *testing.T, key kmsg.Key, test func(t *testing.T, c *harness.Client, version int16)) {
 	t.Helper()
 	eachVersionFrom(t, key, served[key].oldest, test)
@@ -68,8 +84,12 @@ func eachVersion(t *testing.T, key kmsg.Key, test func(t *testing.T, c *harness.
 
 func eachVersionFrom(t *testing.T, key kmsg.Key, oldest int16, test func(t *testing.T, c *harness.Client, version int16)) {
 	t.Helper()
-	b, _ := start(t)
-	for version := oldest; version <= served[key].newest; version++ {
+	b, c := start(t)
+	versions, found := advertised(c.Call[*kmsg.ApiVersionsResponse](apiVersions(3)))[key]
+	if !found {
+		t.Fatalf("%s is not advertised", key.Name())
+	}
+	for version := max(oldest, versions[0]); version <= versions[1]; version++ {
 		t.Run(fmt.Sprint("v", version), func(t *testing.T) { test(t, b.Dial(t), version) })
 	}
 }

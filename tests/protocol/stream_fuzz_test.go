@@ -21,6 +21,7 @@ func FuzzStream(f *testing.F) {
 	record := topic.Partition(1).With(raw.NewBatch(1, "value"))
 	session := raw.Fetch(12, fromStart(topic, 2)...)
 	session.SessionEpoch, session.MinBytes, session.MaxWaitMillis = 0, 1000, 100
+	member := raw.Member{Group: "fuzzed", ID: "member"}
 	var all []byte
 	for _, request := range []kmsg.Request{
 		kmsg.NewPtrApiVersionsRequest(), raw.Metadata(raw.MetadataVersion), raw.InitProducerID(raw.InitProducerIDVersion),
@@ -30,6 +31,11 @@ func FuzzStream(f *testing.F) {
 			{Topic: topic.Name, Partitions: make([]kmsg.OffsetForLeaderEpochRequestTopicPartition, 1)},
 		}},
 		raw.CreateTopics(raw.CreateTopicsVersion, raw.NewTopic("other", 1, "segment.bytes=2000000")),
+		member.FullBeat([]string{topic.Name}), member.Join(raw.JoinGroupVersion, raw.Subscription([]string{topic.Name})),
+		member.Sync(raw.SyncGroupVersion), member.Heartbeat(raw.HeartbeatVersion), member.Commit(9, record.At(1)),
+		raw.FetchOffsets(9, member.Group), &kmsg.DescribeGroupsRequest{Groups: []string{member.Group}},
+		&kmsg.ConsumerGroupDescribeRequest{Groups: []string{member.Group}}, kmsg.NewPtrListGroupsRequest(), member.Leave(raw.LeaveGroupVersion),
+		&kmsg.OffsetDeleteRequest{Group: member.Group}, &kmsg.DeleteGroupsRequest{Groups: []string{member.Group}},
 		raw.DeleteTopics(raw.DeleteTopicsVersion, topic),
 	} {
 		frame := raw.AppendRequest(nil, request, 1)
@@ -48,6 +54,7 @@ func FuzzStream(f *testing.F) {
 			Listener: process.Listener, Ready: func() {}, Stopped: func(err error) { t.Errorf("the broker stopped: %v", err) },
 		}
 		plan.Tuning.JournalFileBytes, plan.Tuning.JournalBytes = 64<<10, 256<<10
+		plan.Settings.Group.OffsetsPartitions, plan.Settings.Group.InitialRebalanceDelay = 2, 0
 		broker.Assemble(plan, process.Reactors)
 
 		var received bytes.Buffer
@@ -69,6 +76,7 @@ func FuzzStream(f *testing.F) {
 		}
 		own := raw.Topic{Name: "the-bystanders-own"}
 		call(raw.CreateTopics(raw.CreateTopicsVersion, raw.NewTopic(topic.Name, 2), raw.NewTopic(own.Name, 2)))
+		call(raw.FindCoordinator(0, member.Group))
 
 		process.Dial(func([]byte) {}, func() {}).Write(stream)
 		world.RunFor(time.Second)

@@ -99,6 +99,7 @@ func (s *scenario) auditAll() {
 	if offline := s.audit(); len(offline) > 0 {
 		s.abortf("%v answered KAFKA_STORAGE_ERROR", offline)
 	}
+	s.auditOffsets()
 }
 
 // leftover returns a directory of a deleted topic that still exists, or "".

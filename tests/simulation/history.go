@@ -15,6 +15,7 @@ type history struct {
 	topics      []*topic // every incarnation, in order of creation
 	batches     int
 	producerIDs map[int64]bool
+	groupHistory
 }
 
 func (h *history) failf(format string, args ...any) {

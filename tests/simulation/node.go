@@ -12,6 +12,7 @@ import (
 	"pandad/reactor"
 	"pandad/reactor/sim"
 	"pandad/storage"
+	"pandad/tests/harness/raw"
 )
 
 // node is one life of the broker, from a start to its stop or crash.
@@ -62,6 +63,8 @@ func (s *scenario) start() {
 	plan.Settings.AutoCreateTopics = false
 	plan.Settings.FetchSessionSlots = s.pick(1, 1000)
 	plan.Settings.Topic.SegmentBytes = s.spread[int64](maxBatchBytes+2<<10, 256<<10) // a batch must fit in a segment
+	plan.Settings.Group.OffsetsPartitions = s.between[int32](1, 4)
+	plan.Settings.Group.InitialRebalanceDelay, plan.Settings.Group.ConsumerAssignmentInterval = s.pick(0, 20*time.Millisecond), s.pick(0, 50*time.Millisecond)
 	s.milestonef("start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
 		len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
@@ -86,7 +89,11 @@ func (n *node) moveNowAndThen(assembly *broker.Assembly, count int) {
 		}
 		if usable := n.livePartitions(true); n.ready && len(usable) > 0 {
 			p := n.pick(usable...)
-			assembly.Move(p.topic.id, p.index, n.between(0, len(assembly.Shards)-1))
+			id, index := p.topic.id, p.index
+			if t := n.offsetsTopic; t != nil && n.oneIn(2) {
+				id, index = t.TopicID, n.pick(t.Partitions...).Partition
+			}
+			assembly.Move(id, index, n.between(0, len(assembly.Shards)-1))
 			count--
 		}
 		n.moveNowAndThen(assembly, count)
@@ -99,6 +106,9 @@ func (n *node) Write(entry []byte) (int, error) {
 	n.logf("broker: %s", line)
 	if strings.Contains(line, "moved a partition") {
 		n.seen[partitionMoved]++
+		if strings.Contains(line, raw.OffsetsTopic) {
+			n.seen[coordinatorMoved]++
+		}
 	}
 	if strings.HasPrefix(line, zapcore.ErrorLevel.CapitalString()) {
 		n.complaints = append(n.complaints, line)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"pandad/reactor/sim"
 )
 
@@ -31,6 +33,12 @@ const (
 	incrementalFetch  = "incremental fetch"
 	journalReported   = "journal damage reported"
 	segmentReported   = "segment damage reported"
+
+	offsetCommitted        = "offset committed"
+	classicSynced          = "classic assignment received"
+	partitionsReassigned   = "consumer's partitions changed"
+	coordinatorMoved       = "coordinator moved"
+	coordinatorUnavailable = "coordinator unavailable"
 )
 
 // scenario is the run of one seed.
@@ -46,6 +54,10 @@ type scenario struct {
 	clients   []*client
 	producers []*producer
 	consumers []*consumer
+	members   []*member
+
+	offsetGroups []string
+	offsetsTopic *kmsg.MetadataResponseTopic // nil until it is known to exist
 
 	permanentTopics int
 	quota           int // produce requests yet to be made
@@ -150,13 +162,16 @@ func (s *scenario) spawnClients() {
 	for i := range s.between(0, 3) {
 		s.spawnConsumer(fmt.Sprint("consumer-", i))
 	}
+	if s.oneIn(2) {
+		s.spawnGroups()
+	}
 }
 
 func (s *scenario) dismissClients() {
 	for _, c := range s.clients {
 		c.stop()
 	}
-	s.clients, s.producers, s.consumers = nil, nil, nil
+	s.clients, s.producers, s.consumers, s.members = nil, nil, nil, nil
 }
 
 // workDone reports whether every request that was asked for has been made and settled.
@@ -193,6 +208,7 @@ func (s *scenario) workload(rounds int) {
 			s.abortf("no progress in %v: %s has not reached the end of %s; %s", patience, c.name, c.behind(), s.waiters())
 		}
 	}
+	s.await("the last rebalances", s.groupsSettled)
 	s.dismissClients()
 	s.auditAll()
 	for deadline := s.world.Now() + patience; s.leftover() != ""; s.runFor(time.Second) {

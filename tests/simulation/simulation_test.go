@@ -77,7 +77,8 @@ func TestCrashes(t *testing.T) {
 		count = 50
 	}
 	playSeeds(t, count, crashes, string(powerLoss), string(kill), string(cleanStop), failStop, endedBeforeReady,
-		topicDeleted, partitionMoved, retryDeduplicated, produceRefused, incrementalFetch)
+		topicDeleted, partitionMoved, retryDeduplicated, produceRefused, incrementalFetch,
+		offsetCommitted, classicSynced, partitionsReassigned, coordinatorMoved, coordinatorUnavailable)
 }
 
 func TestBitFlips(t *testing.T) {

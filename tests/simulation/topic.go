@@ -68,7 +68,7 @@ func (h *history) listed(topics []kmsg.MetadataResponseTopic, creating string) {
 		}
 	}
 	for _, l := range topics {
-		if *l.Topic != creating && !slices.ContainsFunc(h.topics, func(t *topic) bool { return t.id == l.TopicID }) {
+		if *l.Topic != creating && !l.IsInternal && !slices.ContainsFunc(h.topics, func(t *topic) bool { return t.id == l.TopicID }) {
 			h.failf("topic %s (%x) is listed, but was never created", *l.Topic, l.TopicID)
 		}
 	}

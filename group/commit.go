@@ -1,0 +1,198 @@
+package group
+
+import (
+	"cmp"
+	"slices"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
+)
+
+const (
+	firstCommitForConsumers = 9
+	// FirstOffsetsByID is the version of OffsetCommit and OffsetFetch that names topics by their ids.
+	FirstOffsetsByID = 10
+	// offsetRecordBytes is the most that an offset adds to a batch, besides its names and metadata.
+	offsetRecordBytes = 88
+)
+
+// Commit is an OffsetCommit.
+type Commit struct {
+	Request  kmsg.OffsetCommitRequest
+	Response kmsg.OffsetCommitResponse
+}
+
+// Messages makes Commit an Exchange.
+func (o *Commit) Messages() (kmsg.Request, kmsg.Response) { return &o.Request, &o.Response }
+
+// Refuse makes Commit an Operation.
+func (o *Commit) Refuse(why *Refusal) {
+	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return why.Code.Code })
+}
+
+func (o *Commit) partition(partitions int32) int32 { return partitionOf(o.Request.Group, partitions) }
+
+// answerEach gives the response the shape of the request.
+func (o *Commit) answerEach(code func(t *kmsg.OffsetCommitRequestTopic, index int32) int16) {
+	o.Response.Topics = make([]kmsg.OffsetCommitResponseTopic, len(o.Request.Topics))
+	for i := range o.Request.Topics {
+		t := &o.Request.Topics[i]
+		answers := make([]kmsg.OffsetCommitResponseTopicPartition, len(t.Partitions))
+		for n := range answers {
+			answers[n].Partition, answers[n].ErrorCode = t.Partitions[n].Partition, code(t, t.Partitions[n].Partition)
+		}
+		o.Response.Topics[i] = kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: answers}
+	}
+}
+
+func (o *Commit) topic(image *cluster.Image, t *kmsg.OffsetCommitRequestTopic) *cluster.Topic {
+	if o.Request.Version >= FirstOffsetsByID {
+		return image.ByID(t.TopicID)
+	}
+	return image.ByName(t.Topic)
+}
+
+// eachOpen visits the partitions that have no error so far, and gives them the one that visit returns.
+func (o *Commit) eachOpen(image *cluster.Image, visit func(*cluster.Topic, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error) {
+	for i := range o.Request.Topics {
+		asked, answers := &o.Request.Topics[i], o.Response.Topics[i].Partitions
+		t := o.topic(image, asked)
+		for n := range answers {
+			if answers[n].ErrorCode != 0 {
+				continue
+			}
+			if code := visit(t, &asked.Partitions[n]); code != nil {
+				answers[n].ErrorCode = code.Code
+			}
+		}
+	}
+}
+
+func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
+	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return 0 })
+	known := false
+	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
+		switch {
+		case t == nil && o.Request.Version >= FirstOffsetsByID:
+			return kerr.UnknownTopicID
+		case !t.Has(p.Partition):
+			return kerr.UnknownTopicOrPartition
+		}
+		known = true
+		return nil
+	})
+	if known {
+		if code := o.store(c); code != nil {
+			o.eachOpen(c.image(), func(*cluster.Topic, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return code })
+		}
+	}
+	o.Response.Topics = slices.DeleteFunc(o.Response.Topics, func(t kmsg.OffsetCommitResponseTopic) bool {
+		return len(t.Partitions) == 0 && o.topic(c.image(), &kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}) != nil
+	})
+	return nil
+}
+
+// store writes the offsets of the partitions that exist, or returns why it has written none.
+func (o *Commit) store(c *coordinator) *kerr.Error {
+	q, g := &o.Request, c.groups.get(o.Request.Group)
+	behind, code := o.checkSender(c, g)
+	if code != nil {
+		return code
+	}
+	limit, size, growth := c.node.Settings.Group.MaxOffsetMetadata, 0, 0
+	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
+		metadata := orEmpty(p.Metadata)
+		if tooLong(metadata, limit) {
+			return nil
+		}
+		if behind != nil && !behind.hadAt(q.Generation, topicPartition{t.ID, p.Partition}) {
+			code = behind.staleness()
+		}
+		size += offsetRecordBytes + len(q.Group) + len(t.Name) + len(metadata)
+		if old := g.stored(t.Name, p.Partition); old != nil {
+			growth += len(metadata) - len(old.metadata)
+		} else {
+			growth += offsetWeight(q.Group, t.Name, metadata)
+		}
+		return nil
+	})
+	if code != nil {
+		return code
+	}
+	why := cmp.Or(c.checkSize(q.Group, size), c.checkRoom(q.Group, growth))
+	if why == nil && g == nil {
+		g, why = c.createClassic(q.Group)
+	}
+	if why != nil {
+		return kerr.InvalidCommitOffsetSize
+	}
+
+	committed := &offset{committedAt: c.shard.WallMillis(), expiresAt: never}
+	if q.RetentionTimeMillis != -1 {
+		committed.expiresAt = committed.committedAt + q.RetentionTimeMillis
+	}
+	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
+		committed.offset, committed.leaderEpoch, committed.metadata, committed.topic = p.Offset, p.LeaderEpoch, orEmpty(p.Metadata), t.ID
+		if tooLong(committed.metadata, limit) {
+			return kerr.OffsetMetadataTooLarge
+		}
+		c.write(key{kindOffset, g.id, t.Name, p.Partition}, committed)
+		return nil
+	})
+	return nil
+}
+
+// tooLong counts as Java does.
+func tooLong(text string, limit int) bool {
+	return len(text) > limit && len(utf16.Encode([]rune(text))) > limit
+}
+
+// checkSender returns the member of a consumer group if it gave an old epoch, which is good only for the partitions
+// that it had then. A negative epoch commits for a group without members.
+func (o *Commit) checkSender(c *coordinator, g *group) (behind *consumer, code *kerr.Error) {
+	q := &o.Request
+	switch {
+	case q.Generation < 0 && (g == nil || g.empty()):
+		return nil, nil
+	case g == nil && q.Version >= firstCommitForConsumers:
+		return nil, kerr.GroupIDNotFound
+	case g == nil:
+		return nil, kerr.IllegalGeneration
+	case g.classic != nil:
+		m, code := g.classic.memberAt(q.Generation, q.MemberID, q.InstanceID)
+		if code == nil && g.classic.state == completing {
+			code = kerr.RebalanceInProgress
+		} else if code == nil {
+			c.keepAlive(m)
+		}
+		return nil, code
+	}
+	switch m := g.consumer.members.get(q.MemberID); {
+	case m == nil:
+		return nil, kerr.UnknownMemberID
+	case !m.classic() && q.Version < firstCommitForConsumers:
+		return nil, kerr.UnsupportedVersion
+	case q.Generation > m.epoch:
+		return nil, m.staleness()
+	case q.Generation < m.epoch:
+		return m, nil
+	}
+	return nil, nil
+}
+
+// hadAt reports whether m has held p ever since epoch.
+func (m *consumer) hadAt(epoch int32, p topicPartition) bool {
+	held := cmp.Or(m.assigned.find(p), m.revoking.find(p))
+	return held != nil && held.since <= epoch
+}
+
+// staleness is the error for a wrong epoch.
+func (m *consumer) staleness() *kerr.Error {
+	if m.classic() {
+		return kerr.IllegalGeneration
+	}
+	return kerr.StaleMemberEpoch
+}

@@ -1,0 +1,130 @@
+package simulation
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/tests/harness/raw"
+)
+
+// spawnGroups adds clients that commit offsets, read them, and are members of a group of each protocol.
+func (s *scenario) spawnGroups() {
+	for i := range s.between(1, 3) {
+		group := fmt.Sprint("offsets-", i)
+		s.offsetGroups = append(s.offsetGroups, group)
+		s.spawn("committer of "+group, func(c *client) { c.whileProducing(func() { c.commitOffsets(group) }) })
+	}
+	s.spawn("offset reader", func(c *client) {
+		c.whileProducing(func() { c.fetchOffset(c.pick(c.offsetGroups...), c.pick(c.livePartitions(true)...)) })
+	})
+	for i := range s.between(0, 3) {
+		s.spawnClassicMember(fmt.Sprint("classic-", i))
+	}
+	for i := range s.between(0, 3) {
+		s.spawnConsumerMember(fmt.Sprint("member-", i))
+	}
+}
+
+func (c *client) whileProducing(work func()) {
+	c.findCoordinator()
+	for {
+		if c.quota == 0 {
+			c.sleep(100 * time.Millisecond)
+		} else if work(); c.oneIn(2) {
+			c.sleep(c.spread(100*time.Microsecond, 100*time.Millisecond))
+		}
+	}
+}
+
+// findCoordinator returns once the permanent topics and the offsets topic exist.
+func (c *client) findCoordinator() {
+	for len(c.topics) < c.permanentTopics {
+		c.backOff()
+	}
+	for c.offsetsTopic == nil {
+		if reply := call[*kmsg.FindCoordinatorResponse](c, raw.FindCoordinator(3, c.name)); reply == nil || c.unavailable("FindCoordinator", reply.ErrorCode) {
+			continue
+		}
+		if reply := call[*kmsg.MetadataResponse](c, raw.Metadata(raw.MetadataVersion, raw.OffsetsTopic)); reply != nil {
+			c.offsetsTopic = &reply.Topics[0]
+		}
+	}
+}
+
+// unavailable reports whether code asks for another try, and backs off if so. A move is no excuse for that.
+func (c *client) unavailable(api string, code int16) bool {
+	if code != kerr.CoordinatorNotAvailable.Code && code != kerr.NotCoordinator.Code {
+		return false
+	}
+	if !c.peer.diskTrouble() && !c.peer.draining {
+		c.unexpected(api, "a group", code)
+	}
+	c.seen[coordinatorUnavailable]++
+	c.backOff()
+	return true
+}
+
+func (c *client) commitOffsets(group string) {
+	version := c.pick(raw.OffsetsVersion, c.between[int16](2, raw.OffsetsVersion))
+	var partitions []*partition
+	var positions []raw.Position
+	for _, p := range c.livePartitions(version == raw.OffsetsVersion) {
+		if c.oneIn(2) {
+			partitions, positions = append(partitions, p), append(positions, p.wireName().At(c.newOffset(group, p)))
+		}
+	}
+	reply := call[*kmsg.OffsetCommitResponse](c, raw.Outsider(group).Commit(version, positions...))
+	for i := 0; reply != nil && i < len(partitions); i++ {
+		p, code := partitions[i], reply.Topics[i].Partitions[0].ErrorCode
+		c.logf("%s: offset %d for %s: %s", c.name, positions[i].Offset, p, codeName(code))
+		switch {
+		case code == 0:
+			c.seen[offsetCommitted]++
+			c.offsetShown(group, p, nowhere, positions[i].Offset)
+		case c.unavailable("OffsetCommit", code):
+			return
+		case !gone(p.topic, code):
+			c.unexpected("OffsetCommit", p, code)
+		}
+	}
+}
+
+// fetchOffset reports whether it got an answer.
+func (c *client) fetchOffset(group string, p *partition) bool {
+	floor := c.offsetsOf(group, p).vouched
+	reply := call[*kmsg.OffsetFetchResponse](c, raw.FetchOffsets(c.between[int16](2, raw.OffsetsVersion), group, p.wireName()))
+	if reply == nil || p.topic.stage != live { // the name may have passed to another topic
+		return false
+	}
+	code, answers := raw.FetchedOffsets(reply)
+	switch {
+	case c.unavailable("OffsetFetch", code):
+		return false
+	case code != 0 || answers[0].ErrorCode != 0:
+		c.failf("%s: OffsetFetch of %s was answered with %+v", c.name, p, reply)
+	default:
+		c.logf("%s: %s has offset %d for %s", c.name, group, answers[0].Offset, p)
+		c.offsetShown(group, p, floor, answers[0].Offset)
+	}
+	return true
+}
+
+// auditOffsets reads every group's offset for every partition.
+func (s *scenario) auditOffsets() {
+	if s.offsetsTopic == nil {
+		return
+	}
+	auditor := s.spawn("auditor of offsets", func(c *client) {
+		for _, group := range c.offsetGroups {
+			for _, p := range c.livePartitions(true) {
+				for answered := false; !answered; {
+					answered = c.fetchOffset(group, p)
+				}
+			}
+		}
+	})
+	s.await("the audit of offsets", func() bool { return auditor.finished })
+}
