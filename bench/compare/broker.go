@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"pandad/bench/child"
 	"pandad/bench/compare/machine"
+	"pandad/shard/host"
 )
 
 // broker is a pandad or a Kafka. One that the user runs has only its addresses.
@@ -30,22 +31,24 @@ type broker struct {
 	dir     string
 	command []string
 	cgroup  *machine.Cgroup
-	process *process
+	process *child.Process
+}
+
+// pollInterval is short enough to time pandad's start.
+const pollInterval = 500 * time.Microsecond
+
+// scheduled wraps a command line so that it runs on some CPUs at a priority.
+// Where the priority is not permitted, nice warns and carries on.
+func scheduled(cpus []int, nice int, command ...string) []string {
+	return append([]string{"taskset", "-c", host.FormatCPUList(cpus), "nice", "-n", strconv.Itoa(nice - machine.Nice())}, command...)
 }
 
 // launch returns once the broker answers a Metadata request.
 func (b *broker) launch(ctx context.Context) (err error) {
-	if b.process, err = startProcess(b.cgroup.Wrap(b.command), filepath.Join(b.dir, "log"), syscall.SIGKILL); err != nil {
+	if b.process, err = child.Start(b.cgroup.Wrap(b.command), filepath.Join(b.dir, "log"), syscall.SIGKILL); err != nil {
 		return err
 	}
-	return b.process.await(ctx, func() bool {
-		conn, err := net.Dial("tcp", b.addresses[0])
-		if err != nil {
-			return false
-		}
-		conn.Close()
-		return b.withClient(func(client *kgo.Client) error { return client.Ping(ctx) }) == nil
-	})
+	return b.process.AwaitBroker(ctx, pollInterval, b.addresses[0])
 }
 
 func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
@@ -60,7 +63,7 @@ func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) err
 // remove ends the broker and deletes all that it had.
 func (b *broker) remove() error {
 	if b.process != nil {
-		b.process.stop(syscall.SIGKILL)
+		b.process.Stop(syscall.SIGKILL)
 	}
 	return errors.Join(b.cgroup.Remove(), os.RemoveAll(b.dir))
 }
@@ -69,14 +72,14 @@ func (b *broker) remove() error {
 // polling stay off the CPU during the others' turns.
 func (b *broker) signal(signal syscall.Signal) {
 	if b.process != nil {
-		b.process.signal(signal)
+		b.process.Signal(signal)
 	}
 }
 
 // residentMemory is 0 for a broker that is not a living child.
 func (b *broker) residentMemory() (bytes int64) {
 	if b.process != nil {
-		bytes, _, _ = machine.ResidentMemory(b.process.pid())
+		bytes, _, _ = machine.ResidentMemory(b.process.Pid())
 	}
 	return bytes
 }
@@ -84,7 +87,7 @@ func (b *broker) residentMemory() (bytes int64) {
 // chill empties the broker's caches. pandad's are in its own memory, so it restarts.
 func (b *broker) chill(ctx context.Context) error {
 	if !b.isKafka {
-		b.process.stop(syscall.SIGTERM)
+		b.process.Stop(syscall.SIGTERM)
 		if err := b.launch(ctx); err != nil {
 			return err
 		}
@@ -102,7 +105,7 @@ func (b *broker) resizeIOThreads(ctx context.Context, threads int) error {
 			next := min(max(threads, (b.ioThreads+1)/2), 2*b.ioThreads)
 			change := []kadm.AlterConfig{{Name: "num.io.threads", Value: new(strconv.Itoa(next))}}
 			// A step is refused until the broker has applied the one before, which it does after replying.
-			if err := b.process.await(ctx, func() bool {
+			if err := b.process.Await(ctx, pollInterval, func() bool {
 				replies, err := kadm.NewClient(client).AlterBrokerConfigs(ctx, change, 1)
 				return err == nil && replies[0].Err == nil
 			}); err != nil {
@@ -124,7 +127,7 @@ func (b *broker) settle(ctx context.Context) error {
 	machine.Await(ctx, interval, 30*time.Second, func() bool {
 		before := free
 		free = machine.FreeSpace(b.dir)
-		return b.process.death() != nil || free < before+noise && !b.hasPartitions()
+		return b.process.Death() != nil || free < before+noise && !b.hasPartitions()
 	})
 	return machine.Sync(b.dir)
 }

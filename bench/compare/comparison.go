@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"pandad/bench/apache"
+	"pandad/bench/child"
 	"pandad/bench/compare/machine"
 	"pandad/bench/load"
 	"pandad/bench/report"
@@ -20,7 +22,7 @@ import (
 type comparison struct {
 	*options
 	results report.Results
-	kafka   kafkaInstall
+	kafka   apache.Installation
 	workDir string
 	ownNice int
 	// warmMemory is for the page cache of a Kafka that is started here.
@@ -79,7 +81,7 @@ func render(results *report.Results, dir string) error {
 func (o *options) makeWorkDir() (_ string, err error) {
 	parent := o.dataDir
 	if parent == "" {
-		if parent, err = cacheDir(); err != nil {
+		if parent, err = apache.CacheDir(); err != nil {
 			return "", err
 		}
 	}
@@ -104,7 +106,7 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 		return slices.ContainsFunc(p.jobs, func(j job) bool { return j.label == javaLabel })
 	})
 	if c.startsKafka() || usesJava {
-		if c.kafka, err = installKafka(ctx); err != nil {
+		if c.kafka, err = apache.Install(ctx); err != nil {
 			return err
 		}
 		if err := c.addVersion(ctx, "Java", "java", "--version"); err != nil {
@@ -128,9 +130,9 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	if !c.startsKafka() {
 		return nil
 	}
-	c.addFact("Kafka", "Apache Kafka "+kafkaVersion+" from Maven, one node as broker and controller, logging only errors")
+	c.addFact("Kafka", "Apache Kafka "+apache.Version+" from Maven, one node as broker and controller, logging only errors")
 	c.addFact("Kafka's JVM", strings.Join(shippedJVMFlags, " ")+", with a pre-touched heap; each section gives its size")
-	c.addFact("Kafka's properties", strings.Join(changedProperties, ", ")+"; each section gives the threads; the rest as shipped")
+	c.addFact("Kafka's properties", strings.Join(slices.Concat(apache.LoneProperties, changedProperties), ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)
 	if c.warmMemory, err = machine.NewWarmMemory(min(c.memory/3, largePageCache)); err != nil {
 		return err
@@ -158,7 +160,7 @@ func (c *comparison) addFact(name, value string) {
 }
 
 func (c *comparison) addVersion(ctx context.Context, name string, command ...string) error {
-	text, err := output(ctx, command...)
+	text, err := child.Output(ctx, command...)
 	first, _, _ := strings.Cut(text, "\n")
 	c.addFact(name, first)
 	return err

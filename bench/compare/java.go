@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"pandad/bench/child"
 	"pandad/bench/load"
 )
 
@@ -60,7 +61,7 @@ func (t *turn) produceWithJava(ctx context.Context, scenario load.Scenario) (res
 	if t.topicSettings() != nil {
 		records, warmedBy = records/flushingDivisor, warmedBy/flushingDivisor
 	}
-	command := t.kafka.java("-Xmx512m", "org.apache.kafka.tools.ProducerPerformance", "--bootstrap-server", t.broker.addresses[0],
+	command := t.kafka.Java("-Xmx512m", "org.apache.kafka.tools.ProducerPerformance", "--bootstrap-server", t.broker.addresses[0],
 		"--topic", topic, "--payload-file", payload, "--throughput", "-1",
 		"--num-records", fmt.Sprint(records), "--warmup-records", fmt.Sprint(warmedBy))
 	producer := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -88,7 +89,7 @@ var steadyLine = regexp.MustCompile(`steady state records sent, (\d{1,15})[.,]\d
 func steadyRate(output []byte) (float64, error) {
 	match := steadyLine.FindSubmatch(output)
 	if match == nil {
-		return 0, fmt.Errorf("ProducerPerformance printed no steady-state summary: %s", tail(output))
+		return 0, fmt.Errorf("ProducerPerformance printed no steady-state summary: %s", child.Tail(output))
 	}
 	return strconv.ParseFloat(string(match[1]), 64)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pandad/bench/apache"
 	"pandad/bench/compare/slowflush"
 	"pandad/bench/report"
 	"pandad/shard/host"
@@ -39,7 +40,7 @@ func command() *cobra.Command {
 	var o options
 	root := &cobra.Command{
 		Use:   "scripts/compare",
-		Short: "Compare pandad with Apache Kafka " + kafkaVersion + " on this machine",
+		Short: "Compare pandad with Apache Kafka " + apache.Version + " on this machine",
 		Example: `  scripts/compare --quick
   scripts/compare --contenders pandad --only bulk,keyed --runs 2
   scripts/compare --only latency --variant poll=--poll

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"pandad/bench/child"
 	"pandad/bench/compare/machine"
 	"pandad/bench/load"
 	"pandad/bench/report"
@@ -61,7 +62,7 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 			fmt.Println(s.section.Notes[0])
 			return ctx.Err()
 		}
-		defer server.stop(syscall.SIGTERM)
+		defer server.Stop(syscall.SIGTERM)
 	}
 	if needsOwnBrokers(p.name) {
 		defer func() { err = errors.Join(err, c.removeBrokers()) }()
@@ -197,25 +198,25 @@ func (s *stage) timeStart(ctx context.Context, c contender, settings kafkaSettin
 		return startup, ctx.Err()
 	case <-time.After(s.pace.window):
 	}
-	startup.IdleMemory, _, err = machine.ResidentMemory(b.process.pid())
+	startup.IdleMemory, _, err = machine.ResidentMemory(b.process.Pid())
 	return startup, err
 }
 
 // mountSlowDisk moves the stage into a mount that a second copy of this program serves.
-func (s *stage) mountSlowDisk(ctx context.Context) (*process, error) {
+func (s *stage) mountSlowDisk(ctx context.Context) (*child.Process, error) {
 	below, mountPoint := filepath.Join(s.dir, "below"), filepath.Join(s.dir, "slow")
 	self, err := os.Executable()
 	if err := errors.Join(err, os.MkdirAll(filepath.Join(below, "mounted"), 0o700), os.MkdirAll(mountPoint, 0o700)); err != nil {
 		return nil, err
 	}
 	// It plays the disk, so it must not wait for the broker to yield.
-	server, err := startProcess(scheduled(s.brokerCPUs, brokerNice-5, self, slowFlushCommand, below, mountPoint), filepath.Join(s.dir, "slow.log"), syscall.SIGTERM)
+	server, err := child.Start(scheduled(s.brokerCPUs, brokerNice-5, self, slowFlushCommand, below, mountPoint), filepath.Join(s.dir, "slow.log"), syscall.SIGTERM)
 	if err != nil {
 		return nil, err
 	}
 	s.dir = filepath.Join(mountPoint, "mounted")
-	if err := server.await(ctx, func() bool { return machine.FreeSpace(s.dir) > 0 }); err != nil {
-		server.stop(syscall.SIGTERM)
+	if err := server.Await(ctx, pollInterval, func() bool { return machine.FreeSpace(s.dir) > 0 }); err != nil {
+		server.Stop(syscall.SIGTERM)
 		return nil, err
 	}
 	s.note("All brokers keep their files on one FUSE mount that passes reads and writes through and sleeps %v after each fsync. Its server runs on the broker's CPU. "+

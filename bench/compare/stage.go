@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"pandad/bench/child"
 	"pandad/bench/compare/machine"
 	"pandad/bench/load"
 	"pandad/bench/report"
@@ -50,7 +51,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 		name = report.Kafka
 	}
 	if b := s.brokers[name]; b != nil {
-		if b.process.death() == nil && (!b.isKafka || b.settings == settings) {
+		if b.process.Death() == nil && (!b.isKafka || b.settings == settings) {
 			return b, nil
 		}
 		delete(s.brokers, name)
@@ -72,7 +73,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 // newBroker prepares a broker, which must be removed even after an error.
 func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) {
 	b := &broker{isKafka: c.isKafka(), settings: settings, ioThreads: settings.ioThreads}
-	ports, err := freePorts()
+	ports, err := child.FreePorts()
 	if err != nil {
 		return b, err
 	}
@@ -87,7 +88,7 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 		}
 	}
 	if b.isKafka {
-		command, err := s.kafka.prepare(b.dir, ports, settings, underLoad)
+		command, err := s.kafka.Prepare(b.dir, settings.node(ports, underLoad))
 		b.command = scheduled(s.brokerCPUs, brokerNice, command...)
 		return b, err
 	}
@@ -146,7 +147,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 		return run, ctx.Err()
 	case failure != nil:
 		if t.broker.process != nil {
-			failure = errors.Join(failure, t.broker.process.death())
+			failure = errors.Join(failure, t.broker.process.Death())
 		}
 		run.Failure = failure.Error()
 	default:
@@ -184,7 +185,7 @@ func (t *turn) prepareMeter() (err error) {
 	if slices.ContainsFunc(own, func(cpu int) bool { return slices.Contains(t.loadCPUs, cpu) }) {
 		own = nil
 	}
-	t.meter, err = machine.NewMeter(t.broker.process.pid(), own, t.broker.cgroup)
+	t.meter, err = machine.NewMeter(t.broker.process.Pid(), own, t.broker.cgroup)
 	return err
 }
 
@@ -225,10 +226,10 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 		j.scenario.Duration /= 2
 	} else if b.process != nil {
 		// On the broker's busy CPU the compilers would take several times as long.
-		machine.MoveCompilers(b.process.pid(), s.loadCPUs, machine.Nice())
+		machine.MoveCompilers(b.process.Pid(), s.loadCPUs, machine.Nice())
 		// They stay there where the load has CPU to spare and is not timing single records.
 		if j.label == javaLabel || j.timesRecords() {
-			defer machine.MoveCompilers(b.process.pid(), s.brokerCPUs, brokerNice)
+			defer machine.MoveCompilers(b.process.Pid(), s.brokerCPUs, brokerNice)
 		}
 	}
 	for round := 1; ; round++ {

@@ -1,6 +1,9 @@
 package report
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // The verdicts on a ratio.
 const (
@@ -49,6 +52,16 @@ type ratio struct {
 	target                       float64
 	targetNote                   string
 	Verdict                      string
+	// bound are the brokers whose figures are those of the generator.
+	bound []string
+}
+
+// Remark names the brokers for which the generator was the bottleneck.
+func (r ratio) Remark() string {
+	if len(r.bound) == 0 {
+		return ""
+	}
+	return "(the generator limited " + strings.Join(r.bound, " and ") + ")"
 }
 
 // Target is the advantage aimed for, in words.
@@ -99,7 +112,7 @@ func (s *Section) measures(scenario string) []measure {
 	return []measure{{name: throughputName, of: func(Run) float64 { return 0 }}}
 }
 
-// judge returns a measure's row and, where the generator was the bottleneck,
+// judge returns a measure's row and, where the generator limited pandad's throughput,
 // the row of CPU per record, which takes over a target that the first missed.
 func (s *Section) judge(scenario, contender string, m measure) []ratio {
 	runs := s.cell(scenario, contender)
@@ -117,6 +130,7 @@ func (s *Section) judge(scenario, contender string, m measure) []ratio {
 		}
 	}
 	row.Verdict = row.verdict(runs)
+	row.bound = slices.DeleteFunc([]string{contender, Kafka}, func(name string) bool { return !mostlyGeneratorBound(s.cell(scenario, name)) })
 	if s.Name != Throughput || m.name != throughputName || !mostlyGeneratorBound(runs) || standIn.Advantage.runs == 0 {
 		return []ratio{row}
 	}

@@ -166,7 +166,7 @@ func (r *Results) WriteMarkdown(w io.Writer) error {
 		for _, row := range s.ratios() {
 			for _, cell := range []string{
 				row.Label(), row.Ours.String(), row.Kafka.String(), row.Advantage.String(), row.Advantage.Spread(),
-				row.Target(), row.Verdict, row.Flushing.String(), row.OverFlushing.String(),
+				row.Target(), strings.TrimSpace(row.Verdict + " " + row.Remark()), row.Flushing.String(), row.OverFlushing.String(),
 			} {
 				text.WriteString("| " + escape.Replace(cell) + " ")
 			}

@@ -74,6 +74,18 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestGeneratorBoundRowsAreMarkedInAnySection(t *testing.T) {
+	for want, bound := range map[string][2]bool{
+		"| met |": {}, "| met (the generator limited pandad) |": {true, false},
+		"| met (the generator limited Kafka) |": {false, true}, "| met (the generator limited pandad and Kafka) |": {true, true},
+	} {
+		runs := append(throughputRuns("small", Pandad, 1, bound[0], 200), throughputRuns("small", Kafka, 1, bound[1], 100)...)
+		var table strings.Builder
+		check.NoError(t, (&Results{Sections: []*Section{{Name: Shared, Runs: runs}}}).WriteMarkdown(&table))
+		check.Equal(t, table.String()+" has "+want, strings.Contains(table.String(), want), true)
+	}
+}
+
 func TestRatioOfMediansAndItsSpread(t *testing.T) {
 	s := Section{Runs: append(throughputRuns("s", Pandad, 1, false, 900, 300, 400), throughputRuns("s", Kafka, 1, false, 300, 100, 150, 50)...)}
 	check.Equal(t, "advantage", check.One(t, s.ratios()).Advantage, summary{4, 3.2, 1, 18, "×"})

@@ -1,0 +1,79 @@
+package apache
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"pandad/bench/child"
+)
+
+// LoneProperties let Kafka keep its internal topics on one node. Every node here has them.
+var LoneProperties = []string{
+	"offsets.topic.replication.factor=1", "transaction.state.log.replication.factor=1", "transaction.state.log.min.isr=1",
+	"share.coordinator.state.topic.replication.factor=1", "share.coordinator.state.topic.min.isr=1",
+}
+
+// Node describes a lone Kafka with node id 1, which is its own controller.
+type Node struct {
+	// Ports are the loopback ports for clients and for the controller.
+	Ports    [2]string
+	JVMFlags []string
+	// Properties are "key=value" lines, of which the last for a key counts.
+	Properties []string
+}
+
+func (n Node) properties(dataDir string) []byte {
+	return []byte(strings.Join(slices.Concat(LoneProperties, []string{
+		"process.roles=broker,controller", "node.id=1", "controller.listener.names=CONTROLLER",
+		"listeners=PLAINTEXT://127.0.0.1:" + n.Ports[0] + ",CONTROLLER://127.0.0.1:" + n.Ports[1],
+		"controller.quorum.voters=1@127.0.0.1:" + n.Ports[1],
+		"log.dirs=" + dataDir,
+	}, n.Properties), "\n") + "\n")
+}
+
+// Prepare puts a node's "data" and "server.properties" in a directory, and returns its command line.
+func (k Installation) Prepare(dir string, n Node) ([]string, error) {
+	data, properties := filepath.Join(dir, "data"), filepath.Join(dir, "server.properties")
+	if err := os.CopyFS(data, os.DirFS(k.path("formatted"))); err != nil {
+		return nil, err
+	}
+	return k.Java(slices.Concat(n.JVMFlags, []string{"kafka.Kafka", properties})...), os.WriteFile(properties, n.properties(data), 0o644)
+}
+
+// Broker is a throw-away Kafka. It ends with this process at the latest.
+type Broker struct {
+	Addr    string
+	process *child.Process
+}
+
+// Start returns a ready broker with a small heap, on free loopback ports. Its files and its "log" are in dir,
+// which the caller removes. The properties are "key=value" lines.
+func (k Installation) Start(ctx context.Context, dir string, properties ...string) (*Broker, error) {
+	ports, err := child.FreePorts()
+	if err != nil {
+		return nil, err
+	}
+	// As shipped, the cleaner would take a quarter of the heap.
+	command, err := k.Prepare(dir, Node{ports, frugalFlags, append([]string{"log.cleaner.dedupe.buffer.size=16777216"}, properties...)})
+	if err != nil {
+		return nil, err
+	}
+	b := &Broker{Addr: "127.0.0.1:" + ports[0]}
+	if b.process, err = child.Start(command, filepath.Join(dir, "log"), syscall.SIGKILL); err != nil {
+		return nil, err
+	}
+	if err := b.process.AwaitBroker(ctx, 20*time.Millisecond, b.Addr); err != nil {
+		b.Stop()
+		return nil, fmt.Errorf("starting Kafka: %w", err)
+	}
+	return b, nil
+}
+
+// Stop kills the broker and waits for its end.
+func (b *Broker) Stop() { b.process.Stop(syscall.SIGKILL) }
