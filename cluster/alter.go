@@ -76,7 +76,7 @@ func RefuseResource(kind kmsg.ConfigResourceType) *Refusal {
 
 // CheckBrokerName refuses the name of a resource that is neither the broker self nor, when empty, all brokers.
 func CheckBrokerName(name string, self int32) *Refusal {
-	if id, err := strconv.Atoi(name); name != "" && (err != nil || id != int(self)) {
+	if name != "" && name != strconv.Itoa(int(self)) {
 		return Refuse(kerr.InvalidRequest, "The broker id is %.50q; use %d, or none for all brokers.", name, self)
 	}
 	return nil
@@ -154,19 +154,15 @@ func (c *Controller) alterBroker(a *Alteration) ([]byte, *Refusal) {
 	if refusal := CheckBrokerName(a.Name, c.node.Settings.NodeID); refusal != nil {
 		return nil, refusal
 	}
-	name := a.Name
-	if name != "" {
-		name = c.state.ownName()
-	}
-	overrides, refusal := a.applyTo(c.state.brokers[name])
+	overrides, refusal := a.applyTo(c.state.brokers[a.Name])
 	if refusal != nil {
 		return nil, refusal
 	}
-	changed, err := c.state.brokerWith(name, overrides)
+	changed, err := c.state.brokerWith(a.Name, overrides)
 	if err == nil {
 		err = changed.Check()
 	}
-	return configureCommand(commandConfigureBroker, name, overrides), refuseSettings(kerr.InvalidRequest, err)
+	return configureCommand(commandConfigureBroker, a.Name, overrides), refuseSettings(kerr.InvalidRequest, err)
 }
 
 // alterGroup takes from room if the group had no overrides.

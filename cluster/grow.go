@@ -26,6 +26,9 @@ func (c *Controller) AwaitGrow(f *reactor.Flow, requests []Growth, dryRun bool) 
 	for i := range requests {
 		g := &requests[i]
 		t := c.state.byName[g.Topic]
+		if len(requests) > maxChanges {
+			g.Refusal = Refuse(kerr.PolicyViolation, "One request may add partitions to at most %d topics.", maxChanges)
+		}
 		if g.Refusal = cmp.Or(g.Refusal, c.checkGrowth(g, t, added)); g.Refusal == nil {
 			grown := *t
 			grown.Partitions, added = g.Partitions, added+int(g.Partitions-t.Partitions)

@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"pandad/cluster/settings"
@@ -44,6 +47,16 @@ func (s *state) change(t *Topic) {
 }
 
 func (s *state) ownName() string { return strconv.Itoa(int(s.static.NodeID)) }
+
+// checkNodeID refuses a new id that would drop the broker's overrides, which may be all that keeps its records.
+func (s *state) checkNodeID() error {
+	for _, name := range slices.Sorted(maps.Keys(s.brokers)) {
+		if name != "" && name != s.ownName() {
+			return fmt.Errorf("it has settings for broker %s, but node.id is %s: start with node.id=%[1]s, and delete those before changing it", name, s.ownName())
+		}
+	}
+	return nil
+}
 
 // brokerWith returns the settings that overrides for the named broker would give this one.
 func (s *state) brokerWith(name string, overrides settings.Overrides) (*settings.Broker, error) {

@@ -27,6 +27,9 @@ func AwaitStart(f *reactor.Flow, nodes []*Node) error {
 	if err := c.awaitLoad(f, recovery); err != nil {
 		return fmt.Errorf("cannot load the topics: %w", err)
 	}
+	if err := c.state.checkNodeID(); err != nil {
+		return err
+	}
 	c.nextProducerID = c.state.producerIDLimit
 	c.awaitPublish(f, nil)
 	if err := recovery.AwaitReplay(f, partitionOwners{c.Image(), nodes}); err != nil {

@@ -84,7 +84,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 			p.succeed(a, earlier.baseOffset, earlier.timestamp)
 			return from.reserved == nil || p.holdUntilApplied(a)
 		}
-		if code, message := from.check(batch); code != nil {
+		if code, message := p.producers.check(from, batch); code != nil {
 			a.Reject(code, message)
 			a.LogStartOffset = p.log.StartOffset()
 			return true

@@ -16,6 +16,8 @@ const (
 	windowSize = 5
 	// maxProducers bounds one partition's producers. Beyond it, the one that has been silent longest is forgotten.
 	maxProducers = 100_000
+	// retryMillis is how long clients retry a batch by default. A producer that has written since is never pushed out by a new one.
+	retryMillis = 2 * 60 * 1000
 	// producerBytes is roughly the heap that one takes.
 	producerBytes = 256
 )
@@ -158,6 +160,21 @@ func (t *producers) forgetSilent() {
 	}
 }
 
+// check is that of the producer, and also refuses a new one for which there is no room.
+func (t *producers) check(p *producer, batch record.Batch) (*kerr.Error, string) {
+	mayRetry := func(list *reactor.List[producer], limit int) bool {
+		return list.Len() >= limit && t.host.shard.WallMillis()-list.Front().seenAt < retryMillis
+	}
+	switch {
+	case p != nil:
+	case mayRetry(&t.bySilence, maxProducers):
+		return kerr.PolicyViolation, fmt.Sprintf("the partition has reached its limit of %d active idempotent producers", maxProducers)
+	case mayRetry(&t.host.producers, t.host.producerLimit):
+		return kerr.PolicyViolation, fmt.Sprintf("the partitions of this core have reached their limit of %d active idempotent producers; raise --memory", t.host.producerLimit)
+	}
+	return p.check(batch)
+}
+
 // touch returns p, or a new producer if p is nil, as the one seen last.
 func (t *producers) touch(p *producer, id, now int64) *producer {
 	if p == nil {
@@ -244,6 +261,11 @@ func (t *producers) readFrom(r *kbin.Reader) bool {
 		for range batches {
 			p.applied.add(epoch, sentBatch{r.Int32(), r.Int32(), r.Int64(), r.Int64()})
 		}
+		// Loading an idle partition must not push out the producers of others.
+		if seenAt <= t.host.shard.WallMillis()-retryMillis {
+			t.host.producers.PushFront(&p.hostLink, p)
+		}
 	}
+	t.forgetSilent()
 	return true
 }

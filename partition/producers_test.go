@@ -127,6 +127,32 @@ func TestShardBoundsTheProducersOfAllItsPartitions(t *testing.T) {
 	check.Equal(t, "producers", len(quiet.producers.byID)+len(busy.producers.byID), 3)
 }
 
+func TestNewProducerIsRefusedWhileOthersMayRetry(t *testing.T) {
+	p := newTable(t)
+	p.host.producerLimit, p.host.producerExpiry = 2, time.Hour
+	p.store(sent(1, 0, 0))
+	p.store(sent(2, 0, 0))
+	code, message := p.producers.check(nil, sent(3, 0, 0))
+	check.Equal(t, message, code, kerr.PolicyViolation)
+	p.pass(retryMillis * time.Millisecond)
+	code, message = p.producers.check(nil, sent(3, 0, 0))
+	check.Equal(t, message, code, nil)
+}
+
+func TestLoadingAnIdlePartitionSparesActiveProducers(t *testing.T) {
+	active := newTable(t)
+	active.host.producerLimit, active.host.producerExpiry = 3, time.Hour
+	for id := range int64(3) {
+		active.store(sent(id, 0, 0))
+	}
+	old := active.Snapshot(nil)
+	active.pass(retryMillis * time.Millisecond)
+	active.store(sent(0, 0, 1))
+	check.NoError(t, (&machine{host: active.host, producers: producers{host: active.host}}).Restore(old))
+	check.Equal(t, "a retry", active.verdict(sent(0, 0, 1)), 4)
+	check.Equal(t, "producers", active.host.producers.Len(), 3)
+}
+
 func TestRefusedFirstBatchIsNotOvertaken(t *testing.T) {
 	p := newTable(t)
 	p.producers.expect(nil, sent(1, 0, 7))

@@ -47,6 +47,19 @@ func (l *List[T]) PushBack(link *Link[T], owner *T) {
 	l.count++
 }
 
+// PushFront is PushBack for the front.
+func (l *List[T]) PushFront(link *Link[T], owner *T) {
+	l.Remove(link)
+	link.next, link.owner = l.front, owner
+	if l.front == nil {
+		l.back = link
+	} else {
+		l.front.prev = link
+	}
+	l.front = link
+	l.count++
+}
+
 // Remove takes link out of this list, if it is linked.
 func (l *List[T]) Remove(link *Link[T]) {
 	if !link.Linked() {

@@ -153,6 +153,22 @@ func TestCompactionWaitsForItsSettings(t *testing.T) {
 	}
 }
 
+func TestCompactionEndsWhenItsPolicyChanges(t *testing.T) {
+	r := newCleanedRig(t, 1)
+	for range 40 {
+		r.put(1000, 1)
+	}
+	r.apply(func(p *Policy) { p.Compact = true })
+	state := &r.models[0].log.cleanup
+	r.until("its turn", func() bool { return state.compactionQueued || r.models[0].log.segments[0].users > 0 })
+	r.until("its start", func() bool { return state.busy && !state.compactionQueued })
+	r.apply(func(p *Policy) { p.MinLagMillis = time.Hour.Milliseconds() })
+	r.rest()
+	offsets, _ := r.contents()
+	check.Len(t, offsets, 40)
+	r.expectNoLitter()
+}
+
 func TestCompactedSegmentsAreMergedAndSearchable(t *testing.T) {
 	r := newCleanedRig(t, 1)
 	var times []int64

@@ -42,8 +42,8 @@ func (l *Log) awaitCompaction(f *reactor.Flow) error {
 	if l.compactionDue() > now {
 		return nil // the policy changed while the log waited its turn
 	}
-	for end := l.compactableEnd(now); ; {
-		c := l.newCompaction(f)
+	for policy, end := l.options.Policy, l.compactableEnd(now); ; {
+		c := l.newCompaction(f, policy)
 		err := c.awaitMap(end)
 		if err == nil {
 			err = c.awaitRewrite()
@@ -54,9 +54,9 @@ func (l *Log) awaitCompaction(f *reactor.Flow) error {
 	}
 }
 
-func (l *Log) newCompaction(f *reactor.Flow) *compaction {
+func (l *Log) newCompaction(f *reactor.Flow, policy *Policy) *compaction {
 	c := &compaction{
-		log: l, flow: f, policy: l.options.Policy, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
+		log: l, flow: f, policy: policy, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		latest: map[keyHash]int64{}, mappedFrom: max(l.cleanup.compactedTo, l.segments[0].first.offset),
 	}
 	for _, age := range l.cleanup.tombstones {
@@ -77,7 +77,7 @@ func (c *compaction) hash(key []byte) keyHash {
 func (c *compaction) awaitWork(batch record.Batch, work func()) error {
 	l := c.log
 	switch {
-	case l.interrupted() || !l.options.Policy.Compact:
+	case l.interrupted() || *l.options.Policy != *c.policy:
 		return errInterrupted
 	case l.store.space.full:
 		return syscall.ENOSPC

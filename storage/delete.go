@@ -69,10 +69,8 @@ func (l *Log) awaitDropSegments(f *reactor.Flow, count *int) error {
 	for ; *count > 0; *count-- {
 		seg := l.segments[0]
 		l.store.forgetSegment(seg)
-		for _, file := range []string{l.key.segmentPath(seg.name()), l.key.indexPath(seg.name())} {
-			if err := awaitRemove(f, file); err != nil {
-				return err
-			}
+		if err := l.awaitRemoveFiles(f, seg); err != nil {
+			return err
 		}
 		l.segments = slices.Delete(l.segments, 0, 1)
 	}

@@ -88,7 +88,7 @@ func (j *janitor) Work(f *reactor.Flow) {
 	j.arm()
 }
 
-// errInterrupted ends the cleanup of a log that is deleted, damaged or moving.
+// errInterrupted ends the cleanup of a log that is deleted, damaged or moving, or has a new policy.
 var errInterrupted = errors.New("interrupted")
 
 func (l *Log) interrupted() bool { return l.err != nil || l.upkeep.leaving || l.store.failed }

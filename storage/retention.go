@@ -57,6 +57,11 @@ func (l *Log) AwaitTrim(f *reactor.Flow, offset int64) error {
 
 // awaitTidy ends the active segment and removes old ones, as far as that is due.
 func (l *Log) awaitTidy(f *reactor.Flow) error {
+	if l.cleanup.littered {
+		if err := l.awaitSweep(f); err != nil {
+			return err
+		}
+	}
 	now := l.store.shard.WallMillis()
 	if err := l.awaitExpire(f, now); err != nil || l.rollDue() > now {
 		return err
@@ -70,9 +75,6 @@ func (l *Log) awaitTidy(f *reactor.Flow) error {
 func (l *Log) awaitExpire(f *reactor.Flow, now int64) error {
 	if count := l.expiredSegments(now); count > 0 {
 		return l.awaitReplaceSegments(f, l.segments[0], l.segments[count], nil, func() {})
-	}
-	if l.cleanup.littered {
-		return l.awaitSweep(f)
 	}
 	return nil
 }
@@ -97,9 +99,11 @@ func (l *Log) awaitRoll(f *reactor.Flow) error {
 
 // awaitReplaceSegments puts segments in the place of the settled ones from first up to end, and calls also with that change.
 func (l *Log) awaitReplaceSegments(f *reactor.Flow, first, end *segment, segments []*segment, also func()) error {
+	var replaced []*segment
 	replace := func() {
 		from, to := slices.Index(l.segments, first), slices.Index(l.segments, end)
-		for _, old := range l.segments[from:to] {
+		replaced = slices.Clone(l.segments[from:to])
+		for _, old := range replaced {
 			l.store.forgetSegment(old)
 		}
 		l.segments = slices.Replace(l.segments, from, to, segments...)
@@ -109,10 +113,21 @@ func (l *Log) awaitReplaceSegments(f *reactor.Flow, first, end *segment, segment
 		l.forgetReads()
 		also()
 	}
-	if err := l.awaitEdit(f, func() { l.awaitBetweenReads(f, replace) }); err != nil {
+	err := l.awaitEdit(f, func() { l.awaitBetweenReads(f, replace) })
+	for _, old := range replaced {
+		if err == nil {
+			err = l.awaitRemoveFiles(f, old)
+		}
+	}
+	l.store.space.check()
+	return err
+}
+
+func (l *Log) awaitRemoveFiles(f *reactor.Flow, seg *segment) error {
+	if err := awaitRemove(f, l.key.segmentPath(seg.name())); err != nil {
 		return err
 	}
-	return l.awaitSweep(f)
+	return awaitRemove(f, l.key.indexPath(seg.name()))
 }
 
 // awaitSweep removes the files of segments that the log no longer has, or never got. Its checkpoint must be up to date.
@@ -123,6 +138,7 @@ func (l *Log) awaitSweep(f *reactor.Flow) error {
 	for seg := l.segments[0]; seg != end; seg = seg.next {
 		needed[path.Base(l.key.segmentPath(seg.name()))] = true
 		needed[path.Base(l.key.indexPath(seg.name()))] = true
+		f.AwaitTurn()
 	}
 	limit := segmentName{offset: end.first.offset}.String()
 	names, err := awaitListDir(f, l.key.dir())
@@ -143,6 +159,7 @@ func (l *Log) awaitSweep(f *reactor.Flow) error {
 		if file := l.key.segmentPath(seg.name()); needed[path.Base(file)] {
 			return &Damage{File: file, Reason: "it is missing"}
 		}
+		f.AwaitTurn()
 	}
 	err = awaitSyncDir(f, l.key.dir()) // an earlier process may have died just after renaming its checkpoint
 	for _, name := range litter {

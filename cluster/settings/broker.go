@@ -177,8 +177,13 @@ func (b *Broker) Set(name, text string) error {
 	return nil
 }
 
-// Check refuses properties that contradict each other.
-func (b *Broker) Check() error { return cmp.Or(b.Topic.Check(), b.Group.check()) }
+// Check refuses properties that contradict each other, or would empty every topic.
+func (b *Broker) Check() error {
+	if b.Topic.RetentionMillis == 0 {
+		return refusal("A log.retention.ms, .minutes or .hours of 0 would delete every record; use -1 for no limit.")
+	}
+	return cmp.Or(b.Topic.Check(), b.Group.check())
+}
 
 // WithDynamic returns b under the properties that were changed while it ran: for the whole cluster, and for it alone.
 func (b *Broker) WithDynamic(cluster, own Overrides) (*Broker, error) {

@@ -84,6 +84,7 @@ func TestTheFinestUnitWinsInAnyOrder(t *testing.T) {
 }
 
 func TestBrokerRefusals(t *testing.T) {
+	expectRefusal(t, "no retention", brokerWith(t, "log.retention.hours=0").Check(), "would delete every record")
 	for _, c := range [][3]string{
 		{"num.partitons", "3", "did you mean num.partitions?"},
 		{"NUM_PARTITIONS", "3", "did you mean num.partitions?"},

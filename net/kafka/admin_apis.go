@@ -11,7 +11,7 @@ import (
 
 func adminAPIs() []api {
 	return []api{
-		{kmsg.DeleteRecords, 0, 2, partitionFrame, control((*Server).deleteRecords)},
+		{kmsg.DeleteRecords, 0, 2, topicsFrame, control((*Server).deleteRecords)},
 		{kmsg.DescribeACLs, 1, 3, smallFrame, control((*Server).describeACLs)},
 		{kmsg.CreateACLs, 1, 3, keysFrame, control((*Server).createACLs)},
 		{kmsg.DeleteACLs, 1, 3, keysFrame, control((*Server).deleteACLs)},

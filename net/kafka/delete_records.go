@@ -39,6 +39,10 @@ func (s *Server) deleteRecords(op *controlOp, q *kmsg.DeleteRecordsRequest) kmsg
 			}
 		}
 	})
+	// Each partition takes several flushes, which other large requests must not wait for.
+	if op.Charge(heapPerPartition * len(questions)); op.large {
+		op.leaveLargeTurn()
+	}
 	s.awaitAnswers(op, questions)
 	return response
 }

@@ -13,9 +13,12 @@ import (
 
 // DescribeConfigs, versions 1 to 4. No setting comes with documentation.
 
-// spareResources is how many resources a request may name besides one for each topic. A description is a
-// thousand times the size of its question.
-const spareResources = 2000
+// A description is a thousand times the size of its question. So a request may name only spareResources besides
+// one for each topic, and its reply ends after maxEntries settings.
+const (
+	spareResources = 2000
+	maxEntries     = 1_000_000
+)
 
 func (s *Server) describeConfigs(op *controlOp, q *kmsg.DescribeConfigsRequest) kmsg.Response {
 	response, image := kmsg.NewPtrDescribeConfigsResponse(), s.node.Image()
@@ -25,6 +28,7 @@ func (s *Server) describeConfigs(op *controlOp, q *kmsg.DescribeConfigsRequest) 
 		if most := len(image.Topics) + spareResources; len(q.Resources) > most {
 			tooMany = cluster.Refuse(kerr.PolicyViolation, "At most %d resources at a time.", most)
 		}
+		entries := 0
 		for _, asked := range q.Resources {
 			answer, refusal := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}, tooMany
 			if refusal == nil {
@@ -33,6 +37,9 @@ func (s *Server) describeConfigs(op *controlOp, q *kmsg.DescribeConfigsRequest) 
 			answer.ErrorCode, answer.ErrorMessage = errorOf(refusal)
 			answer.Configs = selectEntries(answer.Configs, asked.ConfigNames, q.IncludeSynonyms)
 			response.Resources = append(response.Resources, answer)
+			if entries += len(answer.Configs); entries > maxEntries && tooMany == nil {
+				tooMany = cluster.Refuse(kerr.PolicyViolation, "At most %d settings at a time.", maxEntries)
+			}
 		}
 	})
 	return response
@@ -63,7 +70,9 @@ func describeResource(image *cluster.Image, kind kmsg.ConfigResourceType, name s
 
 // selectEntries keeps the named entries, or all if none is named.
 func selectEntries(entries []settings.Entry, names []string, withSynonyms bool) []settings.Entry {
-	entries = slices.DeleteFunc(entries, func(e settings.Entry) bool { return len(names) > 0 && !slices.Contains(names, e.Name) })
+	if len(names) > 0 {
+		entries = slices.Clone(slices.DeleteFunc(entries, func(e settings.Entry) bool { return !slices.Contains(names, e.Name) }))
+	}
 	for i := range entries {
 		if !withSynonyms {
 			entries[i].ConfigSynonyms = nil

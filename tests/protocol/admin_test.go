@@ -125,7 +125,12 @@ func TestBrokerAndGroupSettingsChangeWhileItRuns(t *testing.T) {
 	check.Code(t, "broker", alter(c, brokerResource, "1", "message.max.bytes=3000").ErrorCode, nil)
 	check.Code(t, "group", alter(c, groupResource, "g", "consumer.session.timeout.ms=50000").ErrorCode, nil)
 
-	c = restart(t, b, b.Kill)
+	c = restart(t, b, func() {
+		b.Kill()
+		renamed := b.Options
+		renamed.Set = []string{"node.id=2"}
+		check.Equal(t, "a new id is refused", strings.Contains(harness.FailToStart(t, renamed), "settings for broker 1"), true)
+	})
 	c.Produce(p, batch(filler(2000)))
 	expectSetting(t, c, topicResource, p.Topic.Name, "max.message.bytes", "3000", kmsg.ConfigSourceDynamicBrokerConfig)
 	expectSetting(t, c, brokerResource, "", "message.max.bytes", "1000", kmsg.ConfigSourceDynamicDefaultBrokerConfig)

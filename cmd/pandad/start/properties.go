@@ -35,6 +35,9 @@ func items(list string) []string {
 var securityKey = regexp.MustCompile(`^((listener\.name\.[^.]+\.([^.]+\.)?)?(ssl|sasl)\..*|delegation\.token\..*|authorizer\.class\.name|` +
 	`super\.users|allow\.everyone\.if\.no\.acl\.found|principal\.builder\.class|security\.providers|.*\.policy\.class\.name)$`)
 
+// shutsOut matches a limit of no connections, for all addresses or for one.
+var shutsOut = regexp.MustCompile(`(^|:)\s*0+\s*(,|$)`)
+
 func (o *options) loadProperties(text []byte) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
@@ -47,12 +50,13 @@ func (o *options) loadProperties(text []byte) error {
 	}
 	file := kafkaFile{}
 	for key, value := range parsed.Map() {
-		if value = strings.TrimSpace(value); value != "" {
+		// An empty value counts as unset, but an empty policy keeps every record.
+		if value = strings.TrimSpace(value); value != "" || key == "log.cleanup.policy" {
 			file[key] = value
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(file)) {
-		if securityKey.MatchString(strings.ToLower(key)) {
+		if securityKey.MatchString(strings.ToLower(key)) || strings.HasPrefix(key, "max.connections.per.ip") && shutsOut.MatchString(file[key]) {
 			return fmt.Errorf("%q cannot be honoured, as pandad has no TLS, login or permissions; remove it to serve without", key)
 		}
 	}
@@ -63,8 +67,8 @@ func (o *options) loadProperties(text []byte) error {
 		return err
 	}
 	for _, key := range settings.BrokerNames() {
-		if value := file.take(key); value != "" {
-			if err := o.offer(key, value); err != nil {
+		if _, given := file[key]; given {
+			if err := o.offer(key, file.take(key)); err != nil {
 				return err
 			}
 		}

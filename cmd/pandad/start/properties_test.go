@@ -52,6 +52,12 @@ func TestKafkasFileStartsOnLoopback(t *testing.T) {
 	}
 }
 
+func TestAnEmptyPolicyIsKept(t *testing.T) {
+	o, err := loadKafkaFile(t, "", "log.cleanup.policy=\nnum.partitions=\nmax.connections.per.ip=100")
+	check.NoError(t, err)
+	check.Equal(t, "properties", o.config.Properties, map[string]string{"log.cleanup.policy": ""})
+}
+
 func TestKafkasListeners(t *testing.T) {
 	const public = "listeners=plaintext://192.0.2.1:1\nadvertised.listeners=PLAINTEXT://kafka.example:2"
 	for _, c := range []struct{ args, file, want string }{
@@ -76,6 +82,8 @@ func TestKafkaFilesThatStopTheStart(t *testing.T) {
 		"SSL.keystore.location=/k":                                              "SSL.keystore.location",
 		"listener.name.a.plain.sasl.jaas.config=secret":                         "sasl.jaas.config",
 		"create.topic.policy.class.name=x":                                      "policy",
+		"max.connections.per.ip=0":                                              "max.connections.per.ip",
+		"max.connections.per.ip.overrides=a:10,b:0":                             "overrides",
 		"listeners=9092":                                                        "NAME://HOST:PORT",
 		"listeners=C://:1\ncontroller.listener.names=C":                         "none for clients",
 		"log.retention.hours=a week":                                            "Invalid value a week for configuration log.retention.hours",
