@@ -3,6 +3,7 @@ package main
 import (
 	"time"
 
+	"pandad/bench/load"
 	"pandad/bench/report"
 )
 
@@ -12,9 +13,14 @@ var kafkaDefaults = map[string]kafkaSettings{
 	report.Latency:    {heap: "6g", networkThreads: 1, ioThreads: 1},
 	report.SlowFlush:  {heap: "6g", networkThreads: 1, ioThreads: 1},
 	report.Clients:    {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Operations: {heap: "3g", networkThreads: 1, ioThreads: 1, properties: "group.initial.rebalance.delay.ms=0"},
 	report.Shared:     {heap: "2g", networkThreads: 2, ioThreads: 2},
 	report.Start:      {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
+
+// promptCleanup makes Kafka start a clean-up at once. Its dedupe buffer is as shipped, and holds five million keys.
+// Beside thousands of partitions these intervals would keep it busy, so other jobs get a JVM without them.
+const promptCleanup = "log.cleaner.backoff.ms=20 log.retention.check.interval.ms=100 log.cleaner.dedupe.buffer.size=134217728"
 
 // flushingIOThreads is what Kafka has during its turns with flush.messages=1, where a thread waits out each flush.
 const flushingIOThreads = 16
@@ -30,6 +36,7 @@ var paces = map[string]pace{
 	report.Latency:    {5, 2000 * time.Millisecond},
 	report.SlowFlush:  {5, 1200 * time.Millisecond},
 	report.Clients:    {5, 1500 * time.Millisecond},
+	report.Operations: {5, 1500 * time.Millisecond},
 	report.Shared:     {5, 1200 * time.Millisecond},
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
 }
@@ -46,6 +53,7 @@ const (
 	// compilers take less than quietCompilers of a window and it grows by less than quietGrowth.
 	warmRound                = 1500 * time.Millisecond
 	firstRounds, laterRounds = 12, 5
+	longRounds               = 2 // where a round takes as long as its work does
 	quietCompilers           = 0.03
 	quietGrowth              = 64 << 20
 
@@ -60,7 +68,7 @@ const largePageCache = 2560 << 20
 
 // pageCacheLead returns more page cache than Kafka fills in a tenth of a second of a job.
 func pageCacheLead(j job) int {
-	if j.scenario.RecordsPerBatch > 1 || j.scenario.BatchesPerRequest > 1 {
+	if j.scenario.RecordsPerBatch > 1 || j.scenario.BatchesPerRequest > 1 || j.scenario.Headline == load.CompactedBytes {
 		return 256 << 20
 	}
 	return 32 << 20

@@ -33,7 +33,8 @@ var javaScenario = load.Scenario{
 
 // produceWithJava runs Kafka's own producer benchmark and counts what arrived.
 // The broker's costs cover the whole run, and the rate its steady state.
-func (t *turn) produceWithJava(ctx context.Context, scenario load.Scenario) (result load.Result, err error) {
+func (t *turn) produceWithJava(ctx context.Context, j job) (result load.Result, err error) {
+	scenario := j.scenario
 	topic, payload := "compare-java-"+rand.Text(), filepath.Join(t.dir, "payload")
 	if err := os.WriteFile(payload, bytes.Repeat([]byte{'x'}, scenario.RecordBytes), 0o600); err != nil {
 		return result, err

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"pandad/bench/apache"
 )
@@ -24,10 +25,12 @@ var changedProperties = []string{
 type kafkaSettings struct {
 	heap                      string
 	networkThreads, ioThreads int
+	properties                string // any others, with spaces between them
 }
 
 func (s kafkaSettings) String() string {
-	return fmt.Sprintf("heap %s, %d network and %d IO threads", s.heap, s.networkThreads, s.ioThreads)
+	threads := fmt.Sprintf("%d network and %d IO threads", s.networkThreads, s.ioThreads)
+	return strings.Join(append([]string{"heap " + s.heap, threads}, strings.Fields(s.properties)...), ", ")
 }
 
 func (s kafkaSettings) node(ports [2]string, touchHeap bool) apache.Node {
@@ -36,5 +39,5 @@ func (s kafkaSettings) node(ports [2]string, touchHeap bool) apache.Node {
 		flags = append(flags, "-XX:+AlwaysPreTouch")
 	}
 	threads := []string{fmt.Sprint("num.network.threads=", s.networkThreads), fmt.Sprint("num.io.threads=", s.ioThreads)}
-	return apache.Node{Ports: ports, JVMFlags: flags, Properties: slices.Concat(changedProperties, threads)}
+	return apache.Node{Ports: ports, JVMFlags: flags, Properties: slices.Concat(changedProperties, threads, strings.Fields(s.properties))}
 }

@@ -1,6 +1,10 @@
 package main
 
-import "strconv"
+import (
+	"strconv"
+
+	"pandad/bench/load"
+)
 
 // The report's account of the method, for each part that was in use.
 
@@ -8,7 +12,7 @@ var loadMethod = []string{
 	"The brokers take turns, each run on a new topic, after discarded runs of the same load. Producers are idempotent with acks=all, except in acks-1.",
 	"The generator sends requests that were encoded ahead of time, and checks what it reads back for loss, duplicates and order. Of the Java client's records, the number is checked.",
 	"Latency runs are open loop and timed from the intended send time, into HDR histograms. A percentile means little where it rests on a few records: the tables give their number.",
-	"Bytes are those of keys and values, before compression; prefixes are decimal. Windows are short, so they show neither retention nor a disk that tires.",
+	"Bytes are those of keys and values, before compression; prefixes are decimal. Windows are short, so they do not show a disk that tires, nor retention where the scenario is not about it.",
 }
 
 const externalMethod = "The brokers were already running. The hardware above is the load's. Their CPU, memory and disk were not measured, and their caches were not dropped before the backlog was read."
@@ -29,4 +33,16 @@ var kafkaMethod = []string{
 		strconv.Itoa(flushingIOThreads) + " IO threads, so that its flushes overlap. Flushing is turned on after a run's unmeasured writes, such as a backlog.",
 	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
 		"Memory for Kafka's page cache is touched before each of its closed-loop runs and freed just ahead of need, so that Kafka does not pay for a virtual machine's first touches.",
+}
+
+var operationMethod = map[load.Headline]string{
+	load.CompactedBytes: "Compaction is timed from the change of cleanup.policy until DescribeLogDirs shows 99% of the superseded bytes gone, so it includes a broker's delay in starting. " +
+		"The topic is written out first, and stays in Kafka's page cache. Exactly the last record of each key must be left.",
+	load.Disturbance: "Beside a clean-up, latency is from the intended send time to the acknowledgement, and the target is against the same broker's quiet window in the same run. " +
+		"The measured window runs from the last DescribeLogDirs that finds the other topic whole to the first that finds it cleaned up; both windows have those requests, 50 a second.",
+	load.OffsetCommits: "Each group commits on a connection of its own, with requests encoded ahead of time. The last offsets are read back and checked.",
+	load.RebalanceTime: "A rebalance is timed from one member's JoinGroup until the last member has its assignment. The others send heartbeats without a pause until they hear of it. " +
+		"Each assignment is checked. The figure is a run's median.",
+	load.CreationTime: "Partitions are created once in each run. Afterwards each of them is written and read back.",
+	load.MetadataTime: "Metadata is asked for by one connection, and each reply is checked. The figure is a run's median.",
 }

@@ -15,7 +15,8 @@ import (
 	"pandad/bench/report"
 )
 
-var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Shared, report.Start}
+// The sections after Operations start their own brokers, and so do not meet the topics that it keeps.
+var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Operations, report.Shared, report.Start}
 
 // needsOwnBrokers says that a section starts its brokers in a way of its own.
 func needsOwnBrokers(section string) bool {
@@ -31,6 +32,8 @@ type job struct {
 	scenario load.Scenario
 	kafka    kafkaSettings
 	custom   bool
+	// last says that its brokers serve no other job afterwards.
+	last bool
 }
 
 type plannedSection struct {
@@ -44,6 +47,8 @@ func catalogue() map[string][]job {
 	jobs := map[string][]job{report.Start: {{label: report.Start}}}
 	for _, scenario := range load.Builtin() {
 		switch {
+		case scenario.Headline.IsOperation():
+			jobs[report.Operations] = append(jobs[report.Operations], job{label: scenario.Name, scenario: scenario})
 		case scenario.Client != load.ClientGenerator:
 			jobs[report.Clients] = append(jobs[report.Clients], job{label: scenario.Name, scenario: scenario})
 		case scenario.Headline == load.EndToEndLatency:
@@ -83,7 +88,11 @@ func (o *options) plan() (plan []plannedSection, err error) {
 		}
 		// The file's name keeps an edited copy apart from the original and its target.
 		j := job{label: "./" + filepath.Base(path), scenario: scenario, custom: true}
-		jobs[report.Throughput] = append(slices.Clip(jobs[report.Throughput]), j)
+		home := report.Throughput
+		if scenario.Headline.IsOperation() {
+			home = report.Operations
+		}
+		jobs[home] = append(slices.Clip(jobs[home]), j)
 		jobs[report.Shared] = jobs[report.Throughput]
 		wanted = append(wanted, j.label)
 	}
@@ -148,13 +157,22 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 			j.scenario.Duration = p.pace.window
 		}
 		s := kafkaDefaults[name]
-		if o.quick && !needsOwnBrokers(name) {
+		if o.quick && !needsOwnBrokers(name) && name != report.Operations {
 			s = kafkaDefaults[report.Throughput] // one JVM serves all
 		}
 		if heap, _ := units.RAMInBytes(s.heap); heap > o.memory/4*3 {
 			s.heap = fmt.Sprint(o.memory/2>>20, "m") // a small machine
 		}
-		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads)}
+		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads), s.properties}
+		if j.cleansUp() {
+			j.kafka.properties = promptCleanup
+		}
+	}
+	if name == report.Operations {
+		slices.SortStableFunc(p.jobs, func(a, b job) int {
+			return slices.Index(operationOrder, a.scenario.Headline) - slices.Index(operationOrder, b.scenario.Headline)
+		})
+		p.jobs[len(p.jobs)-1].last = !o.external()
 	}
 	return p
 }

@@ -53,6 +53,24 @@ func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
 	}
 }
 
+func TestOperationsNeedTwoJVMsAndKeepTopicsOnlyAtTheEnd(t *testing.T) {
+	_, plan, err := planned(t, "--only operations")
+	check.NoError(t, err)
+	var jobs []string
+	for _, j := range check.One(t, plan).jobs {
+		rehearsal, _ := j.rehearsal(1)
+		check.NoError(t, rehearsal.scenario.Validate())
+		jobs = append(jobs, fmt.Sprint(j.label, " ", j.kafka.properties == promptCleanup, j.last))
+	}
+	check.Equal(t, "label, prompt clean-up, last", jobs, []string{
+		"compaction true false", "beside-compaction true false", "beside-retention true false",
+		"offset-commits false false", "rebalance false false", "create-partitions false false", "metadata false true",
+	})
+	_, plan, err = planned(t, "--quick")
+	check.NoError(t, err)
+	check.Equal(t, "in --quick", strings.Contains(outline(plan...), "operations"), false)
+}
+
 func TestDefaults(t *testing.T) {
 	o, plan, err := planned(t, "")
 	check.NoError(t, err)

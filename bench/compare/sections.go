@@ -23,6 +23,7 @@ var titles = map[string]string{
 	report.Latency:    "Latency, produce to consume",
 	report.SlowFlush:  "Latency with 1 ms added to each flush",
 	report.Clients:    "Ordinary clients",
+	report.Operations: "Groups, clean-up and partitions",
 	report.Shared:     "Broker and load sharing all cores",
 	report.Start:      "Start and idle memory",
 }
@@ -34,7 +35,7 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
 	}
 	c.results.Sections = append(c.results.Sections, s.section)
-	if p.name == report.Shared || p.name == report.Start {
+	if p.name == report.Operations || p.name == report.Shared || p.name == report.Start {
 		s.players = slices.DeleteFunc(slices.Clone(s.players), func(c contender) bool { return c.name == report.KafkaFlushing })
 	}
 	for _, b := range c.brokers {
@@ -81,14 +82,20 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 }
 
 func (s *stage) run(ctx context.Context, jobs []job) error {
-	if s.startsKafka() {
-		s.note("Kafka with %s.", jobs[0].kafka)
+	for _, j := range jobs {
+		if s.startsKafka() && j.cleansUp() {
+			s.note("For clean-ups, Kafka with %s.", j.kafka)
+		} else if s.startsKafka() {
+			s.note("Kafka with %s.", j.kafka)
+		}
 	}
 	switch s.section.Name {
 	case report.Latency, report.SlowFlush:
 		return s.runLatency(ctx, jobs)
 	case report.Start:
 		return s.runStarts(ctx, jobs[0])
+	case report.Operations:
+		s.noteOperations(jobs)
 	}
 	for _, j := range jobs {
 		for _, c := range s.players {

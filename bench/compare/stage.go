@@ -104,18 +104,21 @@ type turn struct {
 	contender contender
 	broker    *broker
 	meter     *machine.Meter
+	// stopSupply ends the supply of memory for the page cache.
+	stopSupply func()
 }
 
 // play gives a contender the machine for one run. A run's own failure is in the
 // Run; the error is for what ends the comparison.
 func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, err error) {
-	t := turn{stage: s, contender: c}
+	t := turn{stage: s, contender: c, stopSupply: func() {}}
 	if t.broker, err = s.brokerFor(ctx, c, j.kafka); err != nil {
 		return run, err
 	}
 	// Single records need little page cache, and the supplier would delay the thread that times them.
-	if c.isKafka() && !j.timesRecords() {
+	if c.isKafka() && (!j.timesRecords() || j.cleansUp()) {
 		supplying, stop := context.WithCancel(ctx)
+		t.stopSupply = stop
 		var supplier sync.WaitGroup
 		supplier.Go(func() { s.warmMemory.Supply(supplying, pageCacheLead(j)) })
 		defer func() {
@@ -141,7 +144,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	if j.label == javaLabel {
 		drive = t.produceWithJava
 	}
-	result, failure := drive(ctx, j.scenario)
+	result, failure := drive(ctx, j)
 	switch {
 	case ctx.Err() != nil:
 		return run, ctx.Err()
@@ -166,15 +169,26 @@ func (t *turn) topicSettings() map[string]string {
 	return nil
 }
 
-func (t *turn) generate(ctx context.Context, scenario load.Scenario) (load.Result, error) {
+func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
 	options := load.Options{Brokers: t.broker.addresses, LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
-	if scenario.BacklogBytes > 0 && t.broker.process != nil {
+	switch {
+	case t.broker.process == nil:
+	case j.scenario.BacklogBytes > 0:
 		options.AfterBacklog = func(ctx context.Context) error { return errors.Join(t.broker.chill(ctx), t.prepareMeter()) }
+	case j.cleansUp():
+		options.AfterBacklog = func(context.Context) error {
+			if j.timesRecords() {
+				t.stopSupply()
+			}
+			return machine.Sync(t.broker.dir)
+		}
+	case j.last:
+		options.KeptTopics = keptTopics
 	}
 	if err := t.prepareMeter(); err != nil {
 		return load.Result{}, err
 	}
-	return load.Run(ctx, scenario, options)
+	return load.Run(ctx, j.scenario, options)
 }
 
 func (t *turn) prepareMeter() (err error) {
@@ -220,10 +234,10 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	if s.quick {
 		rounds = max(1, rounds/2-1)
 	}
+	rehearsal, rounds := j.rehearsal(rounds)
 	b.warmed = true
-	j.scenario.Duration, j.scenario.BacklogBytes = warmRound, j.scenario.BacklogBytes/4
 	if !b.isKafka {
-		j.scenario.Duration /= 2
+		rehearsal.scenario.Duration /= 2
 	} else if b.process != nil {
 		// On the broker's busy CPU the compilers would take several times as long.
 		machine.MoveCompilers(b.process.Pid(), s.loadCPUs, machine.Nice())
@@ -234,7 +248,7 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	}
 	for round := 1; ; round++ {
 		resident := b.residentMemory()
-		run, err := s.play(ctx, c, j)
+		run, err := s.play(ctx, c, rehearsal)
 		if err != nil {
 			return err
 		}

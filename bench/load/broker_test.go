@@ -22,6 +22,11 @@ func TestBacklogIsReadAfterARestart(t *testing.T) {
 	}
 }
 
+func TestOperationsOnPandad(t *testing.T) {
+	broker := harness.Start(t, harness.Options{Shards: 2, Memory: "512MiB", Set: []string{"group.initial.rebalance.delay.ms=0"}})
+	runOperations(t, func(*testing.T) Options { return Options{Brokers: []string{broker.Addr}} })
+}
+
 func TestRequestsDoNotAllocate(t *testing.T) {
 	broker := harness.Start(t, harness.Options{Shards: 1, Memory: "512MiB"})
 	s := small("small")

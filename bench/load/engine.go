@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -43,7 +44,9 @@ type engine struct {
 	ctx      context.Context
 	scenario Scenario
 	options  Options
+	cluster  *cluster
 	topic    *topic
+	cleaning *cleaning
 	ledger   *ledger
 	meter    *meter
 
@@ -52,8 +55,9 @@ type engine struct {
 	writers      []*writer
 	readers      []*reader
 	checkers     []*checker
+	callers      []*caller
 
-	closedLoop bool // writers send whenever they may
+	closedLoop bool // writers and committers send whenever they may
 	schedule   schedule
 	owed       int64 // requests granted and not yet answered
 	spent      int64 // bytes, of the scenario's limit
@@ -66,6 +70,10 @@ type engine struct {
 
 func (e *engine) wallMillis(t time.Duration) int64 {
 	return (e.origin.UnixNano() + int64(t)) / int64(time.Millisecond)
+}
+
+func (e *engine) timeoutMillis() int32 {
+	return int32(min(e.options.Timeout.Milliseconds(), math.MaxInt32))
 }
 
 func (e *engine) connect(addr string, owner peer, inputBytes int) (*socket, error) {
@@ -120,6 +128,8 @@ func (e *engine) caughtUp() bool {
 	}
 	return true
 }
+
+func unending() bool { return false }
 
 // runUntil turns the loop until the deadline, or until done says so.
 func (e *engine) runUntil(deadline time.Duration, done func() bool) error {
@@ -194,6 +204,11 @@ func (e *engine) tend(now time.Duration) error {
 			r.heard = now
 		} else if now-r.heard > timeout {
 			return r.blame(violation(partition, "acknowledged offset %d could not be read for %s", r.offsets[partition], timeout))
+		}
+	}
+	for _, c := range e.callers {
+		if c.unanswered() > 0 && now-c.heard > timeout {
+			return c.blame(fmt.Errorf("no answer for %s", timeout))
 		}
 	}
 	e.report(now)

@@ -41,6 +41,12 @@ func (h *Histogram) Merge(other Histogram) {
 	h.counts.Merge(other.counts)
 }
 
+func (h Histogram) reset() {
+	if h.Count() > 0 {
+		h.counts.Reset()
+	}
+}
+
 // Count is the number of durations recorded.
 func (h Histogram) Count() int64 {
 	if h.counts == nil {

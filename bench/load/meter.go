@@ -40,6 +40,18 @@ func (m *meter) open(now, end time.Duration) {
 	m.result.Produced.Counts, m.result.Consumed.Counts = m.produced, m.consumed
 }
 
+// reopen forgets what an open window has measured, and starts it again.
+func (m *meter) reopen(now time.Duration) {
+	r := &m.result
+	r.AckLatency.reset()
+	r.Generator.Lateness.reset()
+	r.Generator.HeldBack = 0
+	for _, h := range m.series {
+		h.reset()
+	}
+	m.open(now, never)
+}
+
 func (m *meter) close(now time.Duration) {
 	r := &m.result
 	m.end, r.Window = min(m.end, now), now-m.start
@@ -69,6 +81,13 @@ func (m *meter) acknowledged(due, now time.Duration, records int64) {
 	}
 }
 
+// operated takes a commit, a rebalance or whatever else a scenario repeats.
+func (m *meter) operated(start, end time.Duration) {
+	if m.covers(start) {
+		m.result.Operations.Record(end-start, 1)
+	}
+}
+
 // received takes a checked batch. Its due time is zero when it was read back.
 func (m *meter) received(due, now time.Duration, batch record.Batch) {
 	records := recordCount(batch)
@@ -87,7 +106,7 @@ func (m *meter) plot(due, now time.Duration, records int64) {
 		m.slice *= 2
 		for i := 1; i < seriesPoints; i++ {
 			m.series[i/2].Merge(m.series[i])
-			m.series[i].counts.Reset()
+			m.series[i].reset()
 		}
 	}
 	m.series[(due-m.start)/m.slice].Record(now-due, records)

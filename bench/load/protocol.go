@@ -14,6 +14,13 @@ import (
 const (
 	produceVersion = 7
 	fetchVersion   = 11
+
+	metadataVersion        = 8
+	offsetCommitVersion    = 7
+	joinGroupVersion       = 5
+	syncGroupVersion       = 3
+	heartbeatVersion       = 3
+	describeLogDirsVersion = 1
 )
 
 const (

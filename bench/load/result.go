@@ -1,6 +1,9 @@
 package load
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Headline names the figure that a scenario is about.
 type Headline string
@@ -17,7 +20,30 @@ const (
 	DrainedBytes Headline = "drained-bytes"
 	// EndToEndLatency is the 99th percentile from produce to consume.
 	EndToEndLatency Headline = "end-to-end-latency"
+
+	// OffsetCommits is the OffsetCommit requests answered a second.
+	OffsetCommits Headline = "offset-commits"
+	// RebalanceTime is the median from the JoinGroup that starts a rebalance until every member has its assignment.
+	RebalanceTime Headline = "rebalance-time"
+	// CreationTime is from one CreateTopics until every partition answers ListOffsets.
+	CreationTime Headline = "creation-time"
+	// MetadataTime is the median time of a Metadata request for all of the run's topics.
+	MetadataTime Headline = "metadata-time"
+	// CompactedBytes is the bytes of batches with repeated keys, over the time from
+	// setting cleanup.policy=compact until the topic has shrunk.
+	CompactedBytes Headline = "compacted-bytes"
+	// Disturbance is the 99th percentile from produce to acknowledgement while
+	// another topic is cleaned up, as a multiple of what it was just before.
+	Disturbance Headline = "disturbance"
 )
+
+var (
+	trafficHeadlines   = []Headline{ProducedBytes, ProducedRecords, ProducedRequests, DeliveredBytes, DrainedBytes, EndToEndLatency}
+	operationHeadlines = []Headline{OffsetCommits, RebalanceTime, CreationTime, MetadataTime, CompactedBytes, Disturbance}
+)
+
+// IsOperation says that a headline is about groups, partitions or a clean-up, and not just about moving records.
+func (h Headline) IsOperation() bool { return slices.Contains(operationHeadlines, h) }
 
 // Result is what one run measured.
 type Result struct {
@@ -41,6 +67,23 @@ type Result struct {
 	// Series has at most 100 points, of EndToEnd or, without it, AckLatency.
 	Series   []Point  `json:"series"`
 	Verified Verified `json:"verified"`
+	// Operations has the time of each commit, rebalance, creation or Metadata request that began within the window.
+	Operations Histogram `json:"operations,omitzero"`
+	// QuietLatency is what AckLatency was before a clean-up.
+	QuietLatency Histogram `json:"quiet_latency,omitzero"`
+	Cleaned      Cleaned   `json:"cleaned,omitzero"`
+}
+
+// Cleaned is what retention or compaction did.
+type Cleaned struct {
+	// Bytes are those of the batches that it was meant for, and Removed is how far the topic shrank.
+	Bytes   int64 `json:"bytes"`
+	Removed int64 `json:"removed_bytes"`
+	// FirstShrink and Took count from the change of the topic's settings.
+	FirstShrink time.Duration `json:"first_shrink_ns"`
+	Took        time.Duration `json:"took_ns"`
+	// Survivors are the records read back after compaction: exactly the last of each key.
+	Survivors int64 `json:"survivors"`
 }
 
 // Counts is an amount of traffic.
@@ -119,7 +162,7 @@ type Verified struct {
 }
 
 // Figure returns the scenario's headline figure and its unit: "B/s",
-// "records/s" or "requests/s", where more is better, or "s", where less is.
+// "records/s", "requests/s" or "commits/s", where more is better, or "s" or "×", where less is.
 func (r Result) Figure() (value float64, unit string) {
 	switch r.Scenario.Headline {
 	case ProducedRecords:
@@ -130,6 +173,14 @@ func (r Result) Figure() (value float64, unit string) {
 		return r.Consumed.BytesPerSecond / float64(r.Scenario.Consumers), "B/s"
 	case EndToEndLatency:
 		return r.EndToEnd.Percentile(99).Seconds(), "s"
+	case OffsetCommits:
+		return float64(r.Operations.Count()) / r.Window.Seconds(), "commits/s"
+	case RebalanceTime, CreationTime, MetadataTime:
+		return r.Operations.Percentile(50).Seconds(), "s"
+	case CompactedBytes:
+		return float64(r.Cleaned.Bytes) / r.Cleaned.Took.Seconds(), "B/s"
+	case Disturbance:
+		return r.AckLatency.Percentile(99).Seconds() / r.QuietLatency.Percentile(99).Seconds(), "×"
 	default:
 		return r.Produced.BytesPerSecond, "B/s"
 	}

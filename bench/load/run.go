@@ -15,15 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// saturated is the share of its CPU at which the load's side is the limit.
-	saturated = 0.9
-	// punctual is a lateness that is never held against the generator.
-	punctual = 100 * time.Microsecond
-	// settleTime is how long an open loop waits for its last answers before it
-	// calls AfterWindow, whose own time would count as their latency.
-	settleTime = 20 * time.Millisecond
-)
+// settleTime is how long an open loop waits for its last answers before it
+// calls AfterWindow, whose own time would count as their latency.
+const settleTime = 20 * time.Millisecond
 
 // Options say where a scenario runs and who watches. Only Brokers is required.
 // An error from a hook fails the run.
@@ -43,10 +37,13 @@ type Options struct {
 	// BeforeWindow and AfterWindow are called at the edges of the measured
 	// window, just outside it, while the load is on. They must be quick.
 	BeforeWindow, AfterWindow func() error
-	// AfterBacklog is called between writing a backlog and reading it, with the
-	// load's connections closed. It may drop caches, or restart the brokers at
-	// the same addresses.
+	// AfterBacklog is called between writing a backlog and reading it or having it
+	// cleaned up, with the load's connections closed. It may drop caches, or
+	// restart the brokers at the same addresses.
 	AfterBacklog func(context.Context) error
+	// KeptTopics starts the names of topics that a Metadata scenario creates only
+	// if they are missing, and does not delete.
+	KeptTopics string
 }
 
 // Progress says how far a run has come.
@@ -58,8 +55,8 @@ type Progress struct {
 	Produced, Consumed Counts
 }
 
-// Run creates a topic, warms up, measures, checks everything that was
-// acknowledged, and deletes the topic.
+// Run creates its topics, warms up, measures, checks everything that was
+// acknowledged, and deletes its topics and groups.
 func Run(ctx context.Context, scenario Scenario, options Options) (Result, error) {
 	if err := scenario.Validate(); err != nil {
 		return Result{}, fmt.Errorf("scenario %s: %w", scenario.Name, err)
@@ -76,13 +73,14 @@ func Run(ctx context.Context, scenario Scenario, options Options) (Result, error
 		return Result{}, err
 	}
 	e.enter("preparing")
-	if e.topic, err = createTopic(ctx, scenario.Partitions, options); err != nil {
+	if e.cluster, err = connectCluster(ctx, options); err != nil {
 		e.close()
 		return Result{}, err
 	}
+	e.topic = e.cluster.topic(e.cluster.prefix, scenario.Partitions)
 	err = e.run()
 	e.close()
-	if err := errors.Join(err, e.topic.remove(ctx)); err != nil {
+	if err := errors.Join(err, e.cluster.close(ctx)); err != nil {
 		return Result{}, err
 	}
 	return e.meter.finish(), nil
@@ -102,15 +100,7 @@ func newEngine(ctx context.Context, s Scenario, options Options) (e *engine, err
 }
 
 func (e *engine) run() error {
-	alter := func() error { return e.topic.alter(e.ctx, e.options.LateSettings) }
-	steps := []func() error{e.prepare, alter, e.warmUp, e.measure, e.verify}
-	switch {
-	case e.scenario.Client == ClientFranzGo:
-		steps = []func() error{e.prepare, alter, e.measureOrdinary, e.verify}
-	case e.scenario.BacklogBytes > 0:
-		steps = append([]func() error{e.prepare, e.fill}, steps...)
-	}
-	for _, step := range steps {
+	for _, step := range e.steps() {
 		if err := step(); err != nil {
 			return err
 		}
@@ -118,12 +108,42 @@ func (e *engine) run() error {
 	return nil
 }
 
+func (e *engine) steps() []func() error {
+	alter := func() error { return e.topic.alter(e.ctx, e.options.LateSettings) }
+	findLeaders := func() error { return e.topic.awaitLeaders(e.ctx) } // the brokers may have restarted
+	switch e.scenario.Headline {
+	case OffsetCommits:
+		return []func() error{e.createTopic, e.measureCommits}
+	case RebalanceTime:
+		return []func() error{e.createTopic, e.measureRebalances}
+	case CreationTime:
+		return []func() error{e.measureCreation, e.prepare, e.verify}
+	case MetadataTime:
+		return []func() error{e.measureMetadata}
+	case CompactedBytes:
+		return []func() error{e.fillHistory, e.measureCompaction, e.verifyCleanup}
+	case Disturbance:
+		return []func() error{e.fillHistory, e.createTopic, e.prepare, alter, e.warmUp, e.measureDisturbance, e.verify, e.verifyCleanup}
+	case DrainedBytes:
+		return []func() error{e.createTopic, e.prepare, e.fill, findLeaders, e.prepare, alter, e.warmUp, e.measure, e.verify}
+	}
+	if e.scenario.Client == ClientFranzGo {
+		return []func() error{e.createTopic, e.prepare, alter, e.measureOrdinary, e.verify}
+	}
+	return []func() error{e.createTopic, e.prepare, alter, e.warmUp, e.measure, e.verify}
+}
+
+// createTopic returns once the run's topic is usable.
+func (e *engine) createTopic() error {
+	if err := e.topic.create(e.ctx, nil); err != nil {
+		return err
+	}
+	return e.topic.awaitLeaders(e.ctx)
+}
+
 // prepare connects the writers and has each write to all its partitions, so
 // that no file or producer state is created within the window.
 func (e *engine) prepare() error {
-	if err := e.topic.awaitLeaders(e.ctx); err != nil {
-		return err
-	}
 	if err := e.connectWriters(); err != nil {
 		return err
 	}
@@ -157,11 +177,15 @@ func (e *engine) fill() error {
 	if err := e.runUntil(never, e.answered); err != nil {
 		return err
 	}
+	return e.afterFilling()
+}
+
+func (e *engine) afterFilling() error {
 	e.closeSockets()
 	for _, w := range e.writers {
 		w.source.writer = nil
 	}
-	e.writers = nil
+	e.writers, e.callers = nil, nil
 	e.enter("preparing")
 	if e.options.AfterBacklog == nil {
 		return nil
@@ -195,13 +219,11 @@ func (e *engine) warmUp() error {
 }
 
 func (e *engine) measure() error {
-	s, paused := e.scenario, e.now()
-	e.enter("measuring")
-	if err := call(e.options.BeforeWindow); err != nil {
+	s := e.scenario
+	if err := e.beforeWindow(); err != nil {
 		return err
 	}
 	cpu, busy, start := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID), e.busy, e.now()
-	e.schedule.origin += start - paused // or the window would open with a burst
 	end, done := start+s.Duration, func() bool { return e.exhausted }
 	if s.BacklogBytes > 0 {
 		end, done = never, func() bool { return e.exhausted || e.meter.consumed.Bytes >= s.BacklogBytes*int64(s.Consumers) }
@@ -216,8 +238,7 @@ func (e *engine) measure() error {
 	}
 	e.meter.close(e.now())
 	e.stopLoad(min(e.schedule.end, e.meter.end))
-	result := &e.meter.result
-	result.Capped = e.exhausted
+	e.meter.result.Capped = e.exhausted
 	worked := cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - cpu
 	if s.Rate > 0 && s.BacklogBytes == 0 {
 		worked = min(worked, e.busy-busy)
@@ -229,16 +250,8 @@ func (e *engine) measure() error {
 		return err
 	}
 	err := e.runUntil(never, e.answered)
-	result.Generator.CPU = worked.Seconds() / result.Window.Seconds()
-	result.Generator.Bottleneck = limitedByGenerator(*result)
+	e.rateGenerator(worked)
 	return err
-}
-
-// limitedByGenerator reports whether the generator's core was full, or its own
-// lateness made up most of the tail latency that the scenario is about.
-func limitedByGenerator(r Result) bool {
-	late := r.Generator.Lateness.Percentile(99)
-	return r.Generator.CPU >= saturated || r.Scenario.Headline == EndToEndLatency && late > max(punctual, r.EndToEnd.Percentile(99)/2)
 }
 
 // verify reads what no consumer has read yet, and compares all with the ledger.
@@ -263,17 +276,4 @@ func (e *engine) verify() error {
 		}
 	}
 	return e.topic.confirmEnds(e.ctx, e.ledger.ends)
-}
-
-func call(hook func() error) error {
-	if hook == nil {
-		return nil
-	}
-	return hook()
-}
-
-func cpuTime(clock int32) time.Duration {
-	var t unix.Timespec
-	_ = unix.ClockGettime(clock, &t) // fails only for an unknown clock
-	return time.Duration(t.Nano())
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// fakeCluster returns brokers in memory, which must have no topic when the test ends.
+// fakeCluster returns brokers in memory, which must have no topic or group when the test ends.
 func fakeCluster(t testing.TB, brokers int) (*kfake.Cluster, Options) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(brokers))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(brokers), kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "20"}))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,14 +32,21 @@ func fakeCluster(t testing.TB, brokers int) (*kfake.Cluster, Options) {
 		if topics, err := kadm.NewClient(client).ListTopics(context.WithoutCancel(t.Context())); err != nil || len(topics) > 0 {
 			t.Errorf("topics left: %v, %v", topics.Names(), err)
 		}
+		if groups, err := kadm.NewClient(client).ListGroups(context.WithoutCancel(t.Context())); err != nil || len(groups) > 0 {
+			t.Errorf("groups left: %v, %v", groups.Groups(), err)
+		}
 	})
 	return cluster, Options{Brokers: cluster.ListenAddrs()[:1]}
 }
 
+func builtin(name string) Scenario {
+	all := Builtin()
+	return all[slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name })]
+}
+
 // small returns a built-in scenario that ends after some megabytes, or 100 ms with a rate.
 func small(name string) Scenario {
-	all := Builtin()
-	s := all[slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name })]
+	s := builtin(name)
 	s.Producers, s.Partitions, s.BacklogBytes = min(s.Producers, 8), min(s.Partitions, 200), min(s.BacklogBytes, 4e6)
 	s.Warmup, s.Duration = 0, time.Hour
 	if s.RecordBytes = min(s.RecordBytes, 100); s.Rate > 0 {
@@ -52,6 +59,9 @@ func small(name string) Scenario {
 
 func TestBuiltinScenariosOnThreeBrokers(t *testing.T) {
 	for _, builtin := range Builtin() {
+		if builtin.Headline.IsOperation() {
+			continue
+		}
 		t.Run(builtin.Name, func(t *testing.T) {
 			s := small(builtin.Name)
 			_, options := fakeCluster(t, 3)

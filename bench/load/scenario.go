@@ -18,7 +18,7 @@ import (
 	"pandad/bench/scenarios"
 )
 
-// MaxRunBytes is the most that any run writes to its topic.
+// MaxRunBytes is the most that any run writes to its topics.
 const MaxRunBytes = 20_000_000_000
 
 // The values of Scenario.Client.
@@ -72,6 +72,51 @@ type Scenario struct {
 	Duration     time.Duration `yaml:"duration" json:"duration_ns"`
 	// MaxBytes ends the window early once this much has been sent.
 	MaxBytes int64 `yaml:"max_bytes" json:"max_bytes"`
+
+	// Groups each have a connection, on which they commit an offset for every partition.
+	Groups int `yaml:"groups" json:"groups,omitempty"`
+	// Members are those of the group that rebalances.
+	Members int `yaml:"members" json:"members,omitempty"`
+	// Topics each have Partitions, and are named in one Metadata request.
+	Topics  int     `yaml:"topics" json:"topics,omitempty"`
+	Cleanup Cleanup `yaml:"cleanup" json:"cleanup,omitzero"`
+}
+
+// The values of Cleanup.Policy.
+const (
+	PolicyCompact = "compact"
+	PolicyDelete  = "delete"
+)
+
+// Cleanup describes a topic of its own, which is filled and then compacted, or deleted by retention.
+// Its records expire evenly over the scenario's Duration.
+type Cleanup struct {
+	Policy     string `yaml:"policy" json:"policy"`
+	Partitions int    `yaml:"partitions" json:"partitions"`
+	// Bytes are those of keys and values. For compaction, each partition gets a further segment of new keys.
+	Bytes        int64 `yaml:"bytes" json:"bytes"`
+	SegmentBytes int64 `yaml:"segment_bytes" json:"segment_bytes"`
+	RecordBytes  int   `yaml:"record_bytes" json:"record_bytes"`
+	// Repeats is how often the average key is written, for compaction.
+	Repeats int `yaml:"repeats" json:"repeats,omitempty"`
+}
+
+func (c Cleanup) validate(maxBytes int64) error {
+	const maxRecords = 1 << 27 // of a partition: each takes two bytes here
+	err := errors.Join(
+		oneOf("cleanup.policy", c.Policy, PolicyCompact, PolicyDelete),
+		within("cleanup.partitions", c.Partitions, 1, 64),
+		within("cleanup.record_bytes", c.RecordBytes, 2*historyKeyBytes, historyBatchBytes),
+		within("cleanup.segment_bytes", c.SegmentBytes, 1<<20, 1<<30),
+	)
+	if err != nil {
+		return err
+	}
+	if c.Policy == PolicyCompact {
+		err = within("cleanup.repeats", c.Repeats, 2, 1_000_000)
+	}
+	partitions := int64(c.Partitions)
+	return errors.Join(err, within("cleanup.bytes", c.Bytes, partitions<<20, min(maxBytes/2, partitions*maxRecords*int64(c.RecordBytes))))
 }
 
 // Builtin returns the scenarios that ship with pandad, ordered by name.
@@ -134,7 +179,7 @@ func parseScenario(path string, text []byte) (Scenario, error) {
 // Validate says what keeps the scenario from running.
 func (s Scenario) Validate() error {
 	err := errors.Join(
-		oneOf("headline", s.Headline, ProducedBytes, ProducedRecords, ProducedRequests, DeliveredBytes, DrainedBytes, EndToEndLatency),
+		oneOf("headline", s.Headline, slices.Concat(trafficHeadlines, operationHeadlines)...),
 		oneOf("client", s.Client, ClientGenerator, ClientFranzGo),
 		oneOf("acks", s.Acks, "all", "1"),
 		oneOf("payload", s.Payload, "random", "json"),
@@ -151,6 +196,9 @@ func (s Scenario) Validate() error {
 		within("duration", s.Duration, time.Millisecond, 24*time.Hour),
 		within("max_bytes", s.MaxBytes, 1, MaxRunBytes),
 		within("backlog_bytes", s.BacklogBytes, 0, max(0, s.MaxBytes/2)),
+		within("groups", s.Groups, 0, 10_000),
+		within("members", s.Members, 0, 10_000),
+		within("topics", s.Topics, 0, 200_000/max(1, s.Partitions)),
 	)
 	ordinary := s.Client == ClientFranzGo
 	switch {
@@ -170,6 +218,33 @@ func (s Scenario) Validate() error {
 		return fmt.Errorf("backlog_bytes and headline %s go together", DrainedBytes)
 	case s.Consumers == 0 && slices.Contains([]Headline{DeliveredBytes, DrainedBytes, EndToEndLatency}, s.Headline):
 		return fmt.Errorf("headline %s needs consumers", s.Headline)
+	}
+	return s.validateOperation()
+}
+
+func (s Scenario) validateOperation() error {
+	cleans := s.Cleanup != Cleanup{}
+	switch {
+	case (s.Headline == OffsetCommits) != (s.Groups > 0):
+		return fmt.Errorf("groups and headline %s go together", OffsetCommits)
+	case (s.Headline == RebalanceTime) != (s.Members > 0):
+		return fmt.Errorf("members and headline %s go together", RebalanceTime)
+	case (s.Headline == MetadataTime) != (s.Topics > 0):
+		return fmt.Errorf("topics and headline %s go together", MetadataTime)
+	case (s.Headline == CompactedBytes || s.Headline == Disturbance) != cleans:
+		return fmt.Errorf("cleanup and headline %s or %s go together", CompactedBytes, Disturbance)
+	case s.Headline == CompactedBytes && s.Cleanup.Policy != PolicyCompact:
+		return fmt.Errorf("headline %s needs cleanup.policy %s", CompactedBytes, PolicyCompact)
+	case s.Groups*s.Partitions > maxStreams:
+		return fmt.Errorf("groups × partitions is above %d", maxStreams)
+	case s.Headline.IsOperation() && (s.Consumers > 0 || s.Client != ClientGenerator):
+		return fmt.Errorf("headline %s takes no consumers or client", s.Headline)
+	case s.Headline == Disturbance && s.Rate == 0:
+		return fmt.Errorf("headline %s needs a rate", s.Headline)
+	case s.Headline.IsOperation() && s.Headline != Disturbance && s.Rate > 0:
+		return fmt.Errorf("headline %s takes no rate", s.Headline)
+	case cleans:
+		return s.Cleanup.validate(s.MaxBytes)
 	}
 	return nil
 }

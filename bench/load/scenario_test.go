@@ -33,6 +33,14 @@ func TestBadScenarios(t *testing.T) {
 		"client: franz-go\nrate: 5":        "no rate",
 		"client: franz-go\nin_flight: 1":   "keeps its defaults",
 		"producers: 9999\npartitions: 999": "producers × partitions",
+		"groups: 2":                        "go together",
+		"headline: rebalance-time":         "go together",
+		"headline: metadata-time\ntopics: 3\npartitions: 100000": "topics is 3; use 0 to 2",
+		"headline: creation-time\nrate: 5":                       "takes no rate",
+		"headline: disturbance\ncleanup: {policy: delete}":       "needs a rate",
+		"headline: compacted-bytes\ncleanup: {policy: delete}":   "needs cleanup.policy compact",
+		"headline: compacted-bytes\ncleanup: {policy: compact}":  "cleanup.partitions is 0",
+		"headline: compacted-bytes\ncleanup: {keys: 5}":          `unknown key "keys"`,
 	} {
 		if _, err := parseScenario("bad.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
@@ -42,8 +50,9 @@ func TestBadScenarios(t *testing.T) {
 
 func FuzzScenario(f *testing.F) {
 	f.Add([]byte("producers: 2\nrate: 10\nduration: 1s\n"))
+	f.Add([]byte("headline: compacted-bytes\ncleanup: {policy: compact, partitions: 1, bytes: 2000000, segment_bytes: 2000000, record_bytes: 99, repeats: 2}\n"))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if s, err := parseScenario("fuzz.yaml", text); err == nil && (s.MaxBytes > MaxRunBytes || s.BatchesPerRequest > s.Partitions) {
+		if s, err := parseScenario("fuzz.yaml", text); err == nil && (max(s.MaxBytes, s.Cleanup.Bytes) > MaxRunBytes || s.BatchesPerRequest > s.Partitions) {
 			t.Fatalf("accepted %+v", s)
 		}
 	})

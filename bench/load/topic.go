@@ -1,83 +1,66 @@
 package load
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const retryPause = 20 * time.Millisecond
-
-// topic is the run's own topic. It does all the talking that is not measured,
-// through an ordinary client.
+// topic is one of a run's topics.
 type topic struct {
+	*cluster
 	name    string
-	client  *kgo.Client
-	admin   *kadm.Client
-	timeout time.Duration
 	leaders []leader
 	places  []int // each partition's index in its leader's list
 }
 
 type leader struct {
+	id         int32
 	addr       string
 	partitions []int32
 }
 
-func createTopic(ctx context.Context, partitions int, options Options) (*topic, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(options.Brokers...), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
-		kgo.DialTimeout(options.Timeout), kgo.RequestTimeoutOverhead(options.Timeout), kgo.MetadataMinAge(retryPause))
-	if err != nil {
-		return nil, err
-	}
-	t := &topic{
-		name:   clientID + "-" + strings.ToLower(rand.Text()[:8]),
-		client: client, admin: kadm.NewClient(client), timeout: options.Timeout, places: make([]int, partitions),
-	}
-	if err := t.create(ctx, options); err != nil {
-		client.Close()
-		return nil, err
-	}
-	return t, nil
+func (c *cluster) topic(name string, partitions int) *topic {
+	return &topic{cluster: c, name: name, places: make([]int, partitions)}
 }
 
-func (t *topic) create(ctx context.Context, options Options) error {
-	ctx, cancel := context.WithTimeout(ctx, t.timeout)
-	defer cancel()
-	if err := t.client.Ping(ctx); err != nil {
-		return fmt.Errorf("no broker answers at %s: %w", strings.Join(options.Brokers, ","), err)
-	}
+// create makes the topic with the run's settings, and with others that override them.
+func (t *topic) create(ctx context.Context, others map[string]string) error {
 	settings := map[string]*string{}
-	for name, value := range options.TopicSettings {
-		settings[name] = &value
+	for _, some := range []map[string]string{t.options.TopicSettings, others} {
+		for name, value := range some {
+			settings[name] = &value
+		}
 	}
-	replicas := options.ReplicationFactor
-	if replicas == 0 {
-		replicas = null
-	}
-	// An interrupt waits for the answer, or else the topic might be left behind.
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), t.timeout)
+	ctx, cancel := t.uninterrupted(ctx)
 	defer cancel()
-	reply, err := t.admin.CreateTopic(ctx, int32(len(t.places)), replicas, settings, t.name)
-	if code, ok := errors.AsType[*kerr.Error](err); ok && reply.ErrMessage != "" {
-		err = fmt.Errorf("%s (%s)", reply.ErrMessage, code.Message)
-	}
+	reply, err := t.admin.CreateTopic(ctx, int32(len(t.places)), cmp.Or(t.options.ReplicationFactor, null), settings, t.name)
 	if err != nil {
-		return fmt.Errorf("create topic %s: %w", t.name, err)
+		return fmt.Errorf("create topic %s: %w", t.name, explained(err, reply.ErrMessage))
 	}
+	t.topics = append(t.topics, t.name)
 	return nil
 }
+
+// explained puts a broker's own message, if it sent one, in the place of its error code's description.
+func explained(err error, message string) error {
+	if code, ok := errors.AsType[*kerr.Error](err); ok && message != "" {
+		return fmt.Errorf("%s (%w)", message, codeName{code})
+	}
+	return err
+}
+
+type codeName struct{ code *kerr.Error }
+
+func (c codeName) Error() string { return c.code.Message }
+func (c codeName) Unwrap() error { return c.code }
 
 // alter returns once the broker describes the topic with the settings.
 func (t *topic) alter(ctx context.Context, settings map[string]string) error {
@@ -114,49 +97,27 @@ func (t *topic) checkSettings(ctx context.Context, settings map[string]string) e
 	return err
 }
 
-// remove deletes the topic, even when ctx has ended.
-func (t *topic) remove(ctx context.Context) error {
-	defer t.client.Close()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.timeout)
-	defer cancel()
-	if _, err := t.admin.DeleteTopic(ctx, t.name); err != nil {
-		return fmt.Errorf("topic %s is left behind: %w", t.name, err)
-	}
-	return nil
-}
-
-// retry repeats a step of the set-up until the time-out, unless a broker
-// refuses it for good.
-func (t *topic) retry(parent context.Context, step func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(parent, t.timeout)
-	defer cancel()
-	var last error
-	for {
-		err := step(ctx)
-		if code, ok := errors.AsType[*kerr.Error](err); err == nil || ok && !code.Retriable {
-			return err
-		}
-		if last == nil || !errors.Is(err, context.DeadlineExceeded) {
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			if parent.Err() != nil {
-				return context.Cause(parent)
-			}
-			return last
-		case <-time.After(retryPause):
-		}
-	}
-}
-
-// awaitLeaders returns once every partition has a leader that serves it.
+// awaitLeaders returns once every partition has a leader that serves it. While it waits it asks
+// about one partition at a time, so that a broker that is making thousands is hardly disturbed.
 func (t *topic) awaitLeaders(ctx context.Context) error {
+	serving := make([]bool, len(t.places))
+	var found time.Time
 	err := t.retry(ctx, func(ctx context.Context) error {
-		if _, err := t.endOffsets(ctx); err != nil {
-			return err
+		if time.Since(found) > time.Second {
+			if err := t.findLeaders(ctx); err != nil {
+				return err
+			}
+			found = time.Now()
 		}
-		return t.findLeaders(ctx)
+		for _, l := range t.leaders {
+			waiting := slices.DeleteFunc(slices.Clone(l.partitions), func(p int32) bool { return serving[p] })
+			for some := 1; len(waiting) > 0; waiting, some = waiting[some:], len(waiting)-some {
+				if err := t.probe(ctx, l.id, waiting[:some], serving); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("wait for the leaders of topic %s: %w", t.name, err)
@@ -164,25 +125,73 @@ func (t *topic) awaitLeaders(ctx context.Context) error {
 	return nil
 }
 
-func (t *topic) findLeaders(ctx context.Context) error {
-	metadata, err := t.admin.Metadata(ctx, t.name)
+// probe marks the partitions for which a broker answers ListOffsets, and fails unless that is all of them.
+func (t *topic) probe(ctx context.Context, broker int32, partitions []int32, serving []bool) error {
+	asked := kmsg.ListOffsetsRequestTopic{Topic: t.name}
+	for _, partition := range partitions {
+		const latest = -1
+		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: partition, CurrentLeaderEpoch: null, Timestamp: latest})
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Topics = append(request.Topics, asked)
+	reply, err := request.RequestWith(ctx, t.client.Broker(int(broker)))
 	if err != nil {
 		return err
 	}
+	for _, answered := range reply.Topics {
+		for _, p := range answered.Partitions {
+			if p.Partition < 0 || int(p.Partition) >= len(serving) {
+				return errMalformed
+			}
+			serving[p.Partition], err = p.ErrorCode == 0, cmp.Or(err, kerr.ErrorForCode(p.ErrorCode))
+		}
+	}
+	if slices.ContainsFunc(partitions, func(p int32) bool { return !serving[p] }) {
+		return cmp.Or(err, errMalformed)
+	}
+	return nil
+}
+
+func metadataRequest(topics ...*topic) *kmsg.MetadataRequest {
+	request := &kmsg.MetadataRequest{Version: metadataVersion}
+	for _, t := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &t.name})
+	}
+	return request
+}
+
+func (t *topic) findLeaders(ctx context.Context) error {
+	reply, err := metadataRequest(t).RequestWith(ctx, t.client)
+	if err != nil {
+		return err
+	}
+	if len(reply.Topics) != 1 {
+		return errMalformed
+	}
+	return t.takeLeaders(reply.Topics[0], reply.Brokers)
+}
+
+// takeLeaders fails unless a description has exactly the topic's partitions, each with a known leader.
+func (t *topic) takeLeaders(described kmsg.MetadataResponseTopic, brokers []kmsg.MetadataResponseBroker) error {
+	if err := kerr.ErrorForCode(described.ErrorCode); err != nil {
+		return err
+	}
+	if len(described.Partitions) != len(t.places) {
+		return fmt.Errorf("it has %d partitions of %d", len(described.Partitions), len(t.places))
+	}
+	partitions := slices.SortedFunc(slices.Values(described.Partitions), func(a, b kmsg.MetadataResponseTopicPartition) int { return cmp.Compare(a.Partition, b.Partition) })
 	t.leaders = nil
-	for partition := range int32(len(t.places)) {
-		detail, known := metadata.Topics[t.name].Partitions[partition]
-		b := slices.IndexFunc(metadata.Brokers, func(b kadm.BrokerDetail) bool { return b.NodeID == detail.Leader })
-		if !known || b < 0 {
-			return kerr.LeaderNotAvailable
+	for number, p := range partitions {
+		b := slices.IndexFunc(brokers, func(b kmsg.MetadataResponseBroker) bool { return b.NodeID == p.Leader })
+		if int(p.Partition) != number || b < 0 {
+			return fmt.Errorf("partition %d: %w", number, kerr.LeaderNotAvailable)
 		}
-		addr := net.JoinHostPort(metadata.Brokers[b].Host, strconv.Itoa(int(metadata.Brokers[b].Port)))
-		i := slices.IndexFunc(t.leaders, func(l leader) bool { return l.addr == addr })
+		i := slices.IndexFunc(t.leaders, func(l leader) bool { return l.id == p.Leader })
 		if i < 0 {
-			i, t.leaders = len(t.leaders), append(t.leaders, leader{addr: addr})
+			i, t.leaders = len(t.leaders), append(t.leaders, leader{id: p.Leader, addr: address(brokers[b].Host, brokers[b].Port)})
 		}
-		t.places[partition] = len(t.leaders[i].partitions)
-		t.leaders[i].partitions = append(t.leaders[i].partitions, partition)
+		t.places[number] = len(t.leaders[i].partitions)
+		t.leaders[i].partitions = append(t.leaders[i].partitions, p.Partition)
 	}
 	return nil
 }
@@ -215,19 +224,4 @@ func (t *topic) confirmEnds(ctx context.Context, want []int64) error {
 		}
 		return err
 	})
-}
-
-func (t *topic) initProducer(ctx context.Context) (who identity, err error) {
-	err = t.retry(ctx, func(ctx context.Context) error {
-		reply, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, t.client)
-		if err != nil {
-			return err
-		}
-		who = identity{reply.ProducerID, reply.ProducerEpoch}
-		return kerr.ErrorForCode(reply.ErrorCode)
-	})
-	if err != nil {
-		return who, fmt.Errorf("get a producer id: %w", err)
-	}
-	return who, nil
 }

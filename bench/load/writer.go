@@ -170,7 +170,7 @@ func (e *engine) connectWriters() error {
 				due:        touched[time.Duration](remembered),
 			}
 			w.source.writer = w
-			w.prefix = producePrefix(e.topic.name, w.batches, acks, int32(min(e.options.Timeout.Milliseconds(), math.MaxInt32)))
+			w.prefix = producePrefix(e.topic.name, w.batches, acks, e.timeoutMillis())
 			for i := range w.slots {
 				w.slots[i].headers = make([]byte, len(w.prefix)+w.batches*(partitionBytes+record.HeaderSize))
 				copy(w.slots[i].headers, w.prefix)

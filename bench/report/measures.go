@@ -24,10 +24,16 @@ var (
 	cpuPerRecord = usageMeasure("CPU per record", "s", func(u Usage, moved load.Counts) float64 {
 		return u.CPU().Seconds() / float64(moved.Records)
 	})
+	cpuPerOperation = measure{"CPU per operation", "s", true, func(r Run) float64 {
+		if r.Usage == nil || r.Load == nil {
+			return 0
+		}
+		return r.Usage.CPU().Seconds() / float64(r.Load.Operations.Count())
+	}}
 	peakMemory    = usageMeasure("peak memory", "B", func(u Usage, _ load.Counts) float64 { return float64(u.PeakMemory) })
 	chargedMemory = usageMeasure("with page cache", "B", func(u Usage, _ load.Counts) float64 { return float64(u.ChargedMemory) })
 	diskPerByte   = measure{"disk bytes per byte", "", true, func(r Run) float64 {
-		if r.Usage == nil || r.Load == nil {
+		if r.Usage == nil || r.Load == nil || r.Load.Scenario.Headline.IsOperation() {
 			return 0
 		}
 		return float64(r.Usage.DiskBytes+r.Usage.DeferredBytes) / float64(r.Load.Produced.Bytes)
@@ -41,6 +47,13 @@ var (
 	p50          = endToEnd(50)
 	p99          = endToEnd(99)
 	p999         = endToEnd(99.9)
+
+	window       = loadMeasure("window", "s", true, func(l *load.Result) float64 { return l.Window.Seconds() })
+	quietP99     = loadMeasure("quiet p99", "s", true, func(l *load.Result) float64 { return l.QuietLatency.Percentile(99).Seconds() })
+	disturbedP99 = loadMeasure("p99", "s", true, func(l *load.Result) float64 { return l.AckLatency.Percentile(99).Seconds() })
+	removed      = loadMeasure("removed", "B", false, func(l *load.Result) float64 { return float64(l.Cleaned.Removed) })
+	firstShrink  = loadMeasure("first shrank after", "s", true, func(l *load.Result) float64 { return l.Cleaned.FirstShrink.Seconds() })
+	cleanupTime  = loadMeasure("done after", "s", true, func(l *load.Result) float64 { return l.Cleaned.Took.Seconds() })
 )
 
 func loadMeasure(name, unit string, lessIsBetter bool, of func(*load.Result) float64) measure {
@@ -52,7 +65,7 @@ func loadMeasure(name, unit string, lessIsBetter bool, of func(*load.Result) flo
 	}}
 }
 
-// usageMeasure sets usage against the records produced or, for a backlog, drained.
+// usageMeasure sets usage against the records produced, drained or compacted.
 func usageMeasure(name, unit string, of func(Usage, load.Counts) float64) measure {
 	return measure{name, unit, true, func(r Run) float64 {
 		switch {
@@ -60,6 +73,10 @@ func usageMeasure(name, unit string, of func(Usage, load.Counts) float64) measur
 			return 0
 		case r.Load.Scenario.Headline == load.DrainedBytes:
 			return of(*r.Usage, r.Load.Consumed.Counts)
+		case r.Load.Scenario.Headline == load.CompactedBytes:
+			return of(*r.Usage, load.Counts{Bytes: r.Load.Cleaned.Bytes})
+		case r.Load.Scenario.Headline.IsOperation():
+			return of(*r.Usage, load.Counts{})
 		}
 		return of(*r.Usage, r.Load.Produced.Counts)
 	}}
@@ -97,14 +114,25 @@ func headlines(r Run) []measure {
 	case r.Load.Scenario.Headline == load.EndToEndLatency:
 		return []measure{p50, p99, p999}
 	}
-	_, unit := r.Load.Figure()
-	return []measure{loadMeasure(throughputName, unit, false, func(l *load.Result) float64 {
-		figure, _ := l.Figure()
-		return figure
-	})}
+	figure := func(l *load.Result) float64 {
+		value, _ := l.Figure()
+		return value
+	}
+	switch _, unit := r.Load.Figure(); unit {
+	case "×":
+		return []measure{quietP99, disturbedP99, loadMeasure(disturbanceName, unit, true, figure)}
+	case "s":
+		return []measure{loadMeasure(timeName, unit, true, figure)}
+	default:
+		return []measure{loadMeasure(throughputName, unit, false, figure)}
+	}
 }
 
-const throughputName = "throughput"
+const (
+	throughputName  = "throughput"
+	timeName        = "time"
+	disturbanceName = "p99 over quiet p99"
+)
 
 // summary describes the runs that have a figure.
 type summary struct {
@@ -183,7 +211,7 @@ func (r Run) String() string {
 		return "FAILED: " + r.Failure
 	}
 	var parts []string
-	for _, m := range append(headlines(r), cpuPerGB, cpuPerRecord, peakMemory, diskPerByte, compiling, generatorCPU, diskRate) {
+	for _, m := range append(headlines(r), firstShrink, cleanupTime, cpuPerGB, cpuPerRecord, cpuPerOperation, peakMemory, diskPerByte, compiling, generatorCPU, diskRate) {
 		if s := m.over([]Run{r}); s.runs > 0 {
 			parts = append(parts, strings.TrimPrefix(m.name+" "+s.String(), throughputName+" "))
 		}

@@ -18,6 +18,8 @@ const (
 	bulk = "bulk"
 	// diskShare of the disk's durable rate is enough for bulk throughput.
 	diskShare = 0.9
+	// mostDisturbance is how many times its quiet p99 pandad may take beside a clean-up.
+	mostDisturbance = 1.5
 )
 
 // targets are the advantages over Kafka as shipped that pandad aims for. In
@@ -40,6 +42,11 @@ var targets = map[[3]string]float64{
 	{Latency, "latency-1000", p50.name}:             1,
 	{Latency, "latency-1000", p99.name}:             1,
 	{Latency, "latency-1000", p999.name}:            1,
+	{Operations, "offset-commits", throughputName}:  2,
+	{Operations, "rebalance", timeName}:             2,
+	{Operations, "compaction", throughputName}:      2,
+	{Operations, "create-partitions", timeName}:     2,
+	{Operations, "metadata", timeName}:              2,
 	{Start, Start, startTime.name}:                  20,
 	{Start, Start, idleMemory.name}:                 10,
 }
@@ -51,6 +58,7 @@ type ratio struct {
 	Advantage, OverFlushing      summary
 	target                       float64
 	targetNote                   string
+	ceiling                      float64 // a target for Ours alone, in the place of one for Advantage
 	Verdict                      string
 	// bound are the brokers whose figures are those of the generator.
 	bound []string
@@ -66,6 +74,9 @@ func (r ratio) Remark() string {
 
 // Target is the advantage aimed for, in words.
 func (r ratio) Target() string {
+	if r.ceiling > 0 {
+		return "pandad at most " + Quantity(r.ceiling, "×")
+	}
 	if r.target == 0 {
 		return ""
 	}
@@ -121,6 +132,9 @@ func (s *Section) judge(scenario, contender string, m measure) []ratio {
 	if s.Name == Shared && m.name == throughputName {
 		row.target = 1
 	}
+	if m.name == disturbanceName {
+		row.ceiling, row.Advantage = mostDisturbance, summary{}
+	}
 	standIn := s.compare(scenario, contender, cpuPerRecord)
 	standIn.Measure += ", standing in"
 	standIn.target = row.target
@@ -156,6 +170,10 @@ func (r ratio) verdict(ours []Run) string {
 	switch {
 	case slices.ContainsFunc(ours, Run.Failed):
 		return failed
+	case r.ceiling > 0 && r.Ours.median > r.ceiling:
+		return missed
+	case r.ceiling > 0 && r.Ours.runs > 0:
+		return met
 	case r.Kafka.runs == 0 || len(ours) == 0:
 		return ""
 	case r.Advantage.median < r.target:

@@ -42,7 +42,7 @@ type table struct {
 func (r *Results) writeHTML(w io.Writer) error {
 	p := page{Results: r, Took: r.Elapsed.Round(time.Second).String(), Tally: r.tally(), Chart: r.ratioChart()}
 	for _, s := range r.Sections {
-		tables := slices.DeleteFunc([]table{s.latencyTable(), s.costTable(), s.loadTable()}, func(t table) bool { return len(t.Rows) == 0 })
+		tables := slices.DeleteFunc([]table{s.latencyTable(), s.cleanupTable(), s.costTable(), s.loadTable()}, func(t table) bool { return len(t.Rows) == 0 })
 		p.Views = append(p.Views, sectionView{s, s.heading(), s.ratios(), s.charts(), tables, s.problems()})
 	}
 	return templates.ExecuteTemplate(w, "page", p)
@@ -66,7 +66,7 @@ func (r *Results) tally() string {
 	judged, reached := 0, 0
 	for _, s := range r.Sections {
 		for _, row := range s.ratios() {
-			if row.Contender == Pandad && row.target > 0 && row.Verdict != "" && row.Verdict != generatorBound {
+			if row.Contender == Pandad && row.Target() != "" && row.Verdict != "" && row.Verdict != generatorBound {
 				judged++
 				if row.Verdict == met {
 					reached++
@@ -115,25 +115,34 @@ func (s *Section) latencyTable() table {
 	return t
 }
 
+func (s *Section) cleanupTable() table {
+	return s.medians("Clean-ups, medians", removed, removed, firstShrink, cleanupTime, window)
+}
+
 func (s *Section) costTable() table {
-	measures := []measure{cpuPerGB, cpuPerRecord, peakMemory, chargedMemory, diskPerByte, compiling, generatorCPU}
-	t := table{Title: "Costs, medians", Head: []string{"scenario", "broker", "runs"}}
+	return s.medians("Costs, medians", window, cpuPerGB, cpuPerRecord, cpuPerOperation, peakMemory, chargedMemory, diskPerByte, compiling, generatorCPU)
+}
+
+// medians has a row for each contender in each scenario whose runs have the key measure, and a column for each measure that some run has.
+func (s *Section) medians(title string, key measure, measures ...measure) table {
+	measures = slices.DeleteFunc(measures, func(m measure) bool { return m.over(s.Runs).runs == 0 })
+	t := table{Title: title, Head: []string{"scenario", "broker", "runs"}}
 	for _, m := range measures {
 		t.Head = append(t.Head, m.name)
 	}
 	for _, scenario := range s.scenarios() {
 		for _, contender := range s.contenders() {
 			runs := s.cell(scenario, contender)
-			measured := recordRate.over(runs).runs
+			measured := key.over(runs).runs
 			if measured == 0 {
 				continue
 			}
 			row := []string{scenario, contender, fmt.Sprint(measured)}
 			for _, m := range measures {
 				row = append(row, m.over(runs).String())
-			}
-			if mostlyGeneratorBound(runs) {
-				row[len(row)-1] += ", the bottleneck"
+				if m.name == generatorCPU.name && mostlyGeneratorBound(runs) {
+					row[len(row)-1] += ", the bottleneck"
+				}
 			}
 			t.Rows = append(t.Rows, row)
 		}

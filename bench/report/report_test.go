@@ -34,6 +34,19 @@ func latencyRun(contender string, latency time.Duration) Run {
 	return Run{Scenario: "latency-10000", Contender: contender, Load: result}
 }
 
+func disturbedRun(contender string, quiet, disturbed time.Duration) Run {
+	result := &load.Result{Scenario: load.Scenario{Headline: load.Disturbance}, Window: time.Second, Cleaned: load.Cleaned{Removed: 5e8}}
+	result.QuietLatency.Record(quiet, 1000)
+	result.AckLatency.Record(disturbed, 1000)
+	return Run{Scenario: "beside-retention", Contender: contender, Load: result}
+}
+
+func rebalanceRun(contender string, took time.Duration) Run {
+	result := &load.Result{Scenario: load.Scenario{Headline: load.RebalanceTime}}
+	result.Operations.Record(took, 1)
+	return Run{Scenario: "rebalance", Contender: contender, Load: result}
+}
+
 func verdicts(section string, runs ...Run) string {
 	var rows []string
 	for _, row := range (&Section{Name: section, Runs: runs}).ratios() {
@@ -68,6 +81,10 @@ func TestVerdicts(t *testing.T) {
 		{"one failed run", Throughput, append(pair("small", time.Second, false, 900), Run{Scenario: "small", Contender: Pandad, Failure: "lost"}), "throughput 9× failed"},
 		{"no Kafka", Throughput, throughputRuns("small", Pandad, time.Second, false, 1), "throughput –"},
 		{"less latency is better", Latency, []Run{latencyRun(Pandad, 1000), latencyRun(Kafka, 2000)}, "p50 2× met; p99 2× missed; p99.9 2× missed"},
+		{"a quicker operation", Operations, []Run{rebalanceRun(Pandad, 1000), rebalanceRun(Kafka, 2000)}, "time 2× met"},
+		{"a slower one", Operations, []Run{rebalanceRun(Pandad, 2000), rebalanceRun(Kafka, 1000)}, "time 0.5× missed"},
+		{"little disturbed, without Kafka", Operations, []Run{disturbedRun(Pandad, 1000, 1490)}, "quiet p99 –; p99 –; p99 over quiet p99 – met"},
+		{"disturbed, though less than Kafka", Operations, []Run{disturbedRun(Pandad, 100, 151), disturbedRun(Kafka, 200, 1510)}, "quiet p99 2×; p99 10×; p99 over quiet p99 – missed"},
 		{"overloaded", Latency, []Run{{Scenario: "latency-10000", Contender: Pandad, Failure: "not run", Overloaded: true}, latencyRun(Kafka, 2000)}, "p50 – missed; p99 – missed; p99.9 – missed"},
 	} {
 		check.Equal(t, c.name, verdicts(c.section, c.runs...), c.want)
@@ -107,6 +124,7 @@ func example() *Results {
 			throughputRuns("small", "pandad "+hostile, 1, false, 400, 500), throughputRuns("small", Kafka, 1, false, 100)...)},
 		{Name: Latency, Runs: []Run{latencyRun(Pandad, time.Millisecond), latencyRun(Pandad, time.Second), latencyRun(Kafka, time.Millisecond)}},
 		{Name: SlowFlush},
+		{Name: Operations, Runs: []Run{disturbedRun(Pandad, 1000, 2000)}},
 	}}
 }
 
@@ -117,8 +135,8 @@ func TestSavedResultsRender(t *testing.T) {
 	check.NoError(t, err)
 	check.NoError(t, results.Render(dir))
 	for name, wanted := range map[string][]string{
-		"report.html": {"Throughput (a flush takes 107 µs)", "&lt;b&gt;a|b&amp;", "meets 0 of the 3 targets", "did not run to its end", "p99 over time", "<td>2000<td>1 ms<td>1 s"},
-		"table.md":    {`| small (pandad &lt;b>a\|b&) | 450 B/s | 100 B/s | 4.5× | 4× – 5× | 3× | met |`},
+		"report.html": {"Throughput (a flush takes 107 µs)", "&lt;b&gt;a|b&amp;", "meets 0 of the 4 targets", "<td>500 MB", "did not run to its end", "p99 over time", "<td>2000<td>1 ms<td>1 s"},
+		"table.md":    {`| small (pandad &lt;b>a\|b&) | 450 B/s | 100 B/s | 4.5× | 4× – 5× | 3× | met |`, "| 2× | – | – |  | pandad at most 1.5× | missed |"},
 		"ratios.svg":  {"4.5× met", "107 µs"},
 	} {
 		text, err := os.ReadFile(filepath.Join(dir, name))

@@ -30,6 +30,7 @@ const (
 	Latency    = "latency"
 	SlowFlush  = "slow-flush"
 	Clients    = "clients"
+	Operations = "operations"
 	Shared     = "shared"
 	Start      = "start"
 )

@@ -41,8 +41,9 @@ func Command() *cobra.Command {
 		Use:   "bench",
 		Short: "Measure the throughput and latency of any Kafka-protocol broker",
 		Long: `Measure the throughput and latency of any Kafka-protocol broker.
-A run creates a topic, writes at most 20 GB to it, checks all that it wrote for loss, duplicates, order and
-corruption, and deletes the topic.`,
+A run creates topics and groups of its own, writes at most 20 GB, checks all that it wrote for loss, duplicates,
+order and corruption, and deletes what it created. Other scenarios time offset commits, rebalances, compaction,
+retention, the creation of partitions and Metadata.`,
 		Example: `  pandad bench --list
   pandad bench --brokers 127.0.0.1:9092 --scenario bulk
   pandad bench --scenario latency --rate 1000 --duration 10s --json
@@ -125,7 +126,7 @@ func (c *command) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--timeout %s is too short; use 1s or more", c.timeout)
 	}
 
-	// The first signal ends the run and deletes its topic; a second ends the process.
+	// The first signal ends the run and deletes its topics; a second ends the process.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
