@@ -47,6 +47,7 @@ func (e *engine) fillHistory() (err error) {
 	c := &cleaning{engine: e, topic: e.cluster.topic(e.cluster.prefix+"-cleanup", s.Cleanup.Partitions), history: newHistory(s.Cleanup, s.Duration)}
 	if err := c.topic.create(e.ctx, map[string]string{
 		"cleanup.policy": PolicyDelete, "retention.ms": "-1", "retention.bytes": "-1", "segment.bytes": fmt.Sprint(s.Cleanup.SegmentBytes),
+		"min.cleanable.dirty.ratio": "0", // or what a first pass leaves would stay
 	}); err != nil {
 		return err
 	}
