@@ -36,7 +36,7 @@ var paces = map[string]pace{
 	report.Latency:    {5, 2000 * time.Millisecond},
 	report.SlowFlush:  {5, 1200 * time.Millisecond},
 	report.Clients:    {5, 1500 * time.Millisecond},
-	report.Operations: {5, 1500 * time.Millisecond},
+	report.Operations: {5, 1200 * time.Millisecond},
 	report.Shared:     {5, 1200 * time.Millisecond},
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
 }

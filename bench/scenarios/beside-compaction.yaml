@@ -1,4 +1,4 @@
-description: 1 KiB records are sent on a fixed schedule while 400 MB of another topic are compacted
+description: 1 KiB records are sent on a fixed schedule while 250 MB of another topic are compacted
 headline: disturbance
 producers: 4
 partitions: 4
@@ -7,7 +7,7 @@ rate: 5000
 cleanup:
   policy: compact
   partitions: 4
-  bytes: 400000000
+  bytes: 250000000
   segment_bytes: 16777216
   record_bytes: 256
   repeats: 4

@@ -1,4 +1,4 @@
-description: 1 KiB records are sent on a fixed schedule while 600 MB of another topic expire
+description: 1 KiB records are sent on a fixed schedule while 400 MB of another topic expire
 headline: disturbance
 producers: 4
 partitions: 4
@@ -8,6 +8,6 @@ duration: 2s # of the quiet window, and of the expiry
 cleanup:
   policy: delete
   partitions: 4
-  bytes: 600000000
+  bytes: 400000000
   segment_bytes: 16777216
   record_bytes: 1024
