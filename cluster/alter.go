@@ -168,11 +168,11 @@ func (c *Controller) alterBroker(a *Alteration) ([]byte, *Refusal) {
 // alterGroup takes from room if the group had no overrides.
 func (c *Controller) alterGroup(a *Alteration, room *int) ([]byte, *Refusal) {
 	const maxID = 512
-	if a.Name == "" || len(a.Name) > maxID {
-		return nil, Refuse(kerr.InvalidRequest, "The group id %.100q must have 1 to %d bytes to take settings.", a.Name, maxID)
-	}
 	before := c.state.groups[a.Name].given()
 	overrides, refusal := a.applyTo(before)
+	if refusal == nil && (a.Name == "" || len(a.Name) > maxID) {
+		refusal = Refuse(kerr.InvalidRequest, "The group id %.100q must have 1 to %d bytes to take settings.", a.Name, maxID)
+	}
 	if refusal = cmp.Or(refusal, refuseSettings(kerr.InvalidConfig, c.node.Settings.CheckGroup(overrides))); refusal != nil {
 		return nil, refusal
 	}

@@ -46,6 +46,8 @@ type NewTopic struct {
 	Replicas    int16
 	Assignments []Assignment
 	Settings    settings.Overrides
+	// BadSettings is what the caller found wrong with them. It counts only if the name is free.
+	BadSettings *Refusal
 
 	// Either Topic or Refusal is set on return. A request that already has a Refusal is skipped.
 	Topic   *Topic
@@ -115,7 +117,7 @@ func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusa
 			return Refuse(kerr.InvalidTopicException, "Topic '%s' collides with existing topic: %s", t.Name, other.Name)
 		}
 	}
-	refusal := c.checkTopicSettings(t.Settings)
+	refusal := cmp.Or(request.BadSettings, c.checkTopicSettings(t.Settings))
 	if refusal != nil {
 		return refusal
 	}

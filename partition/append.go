@@ -122,7 +122,7 @@ func (p *Partition) validate(a *Append) record.Batch {
 	case rejection != nil:
 		a.Reject(rejection.Code, rejection.Message)
 		a.Rejection.Records = rejection.Records
-		if len(rejection.Records) > 0 {
+		if len(rejection.Records) > 0 || rejection.Code == kerr.InvalidRecord && !rejection.Unframed {
 			a.LogStartOffset = p.log.StartOffset()
 		}
 	case batch.Transactional():

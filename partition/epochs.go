@@ -80,7 +80,7 @@ func (p *Partition) endOfEpoch(epoch int32) EpochEnd {
 	}
 	later := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].epoch > epoch })
 	if later < len(p.epochs) {
-		end.Offset = p.epochs[later].offset
+		end.Offset = max(p.epochs[later].offset, p.log.StartOffset())
 	}
 	if later > 0 {
 		end.Epoch = p.epochs[later-1].epoch

@@ -91,11 +91,21 @@ var fraction = syntax{kmsg.ConfigTypeDouble, func(text string) (value, string) {
 	if err != nil || !(ratio >= 0 && ratio <= 1) {
 		return value{}, "Value must be a number from 0 to 1"
 	}
-	if text = strconv.FormatFloat(ratio, 'f', -1, 64); !strings.Contains(text, ".") {
-		text += ".0"
-	}
-	return value{ratio: ratio, text: text}, ""
+	return value{ratio: ratio, text: javaFraction(ratio)}, ""
 }}
+
+// javaFraction spells a number from 0 to 1 as Java does: 1.0, 0.25, 1.0E-5.
+func javaFraction(ratio float64) string {
+	digits, exponent := strconv.FormatFloat(ratio, 'f', -1, 64), ""
+	if ratio > 0 && ratio < 0.001 {
+		digits, exponent, _ = strings.Cut(strconv.FormatFloat(ratio, 'E', -1, 64), "E-")
+		exponent = "E-" + strings.TrimPrefix(exponent, "0")
+	}
+	if !strings.Contains(digits, ".") {
+		digits += ".0"
+	}
+	return digits + exponent
+}
 
 var boolean = syntax{kmsg.ConfigTypeBoolean, func(text string) (value, string) {
 	switch {

@@ -44,10 +44,14 @@ func newTopics(q *kmsg.CreateTopicsRequest) []cluster.NewTopic {
 		}
 		for _, setting := range asked.Configs {
 			if setting.Value == nil {
-				t.Refusal = cluster.Refuse(kerr.InvalidConfig, "The topic setting %.100q has a null value.", setting.Name)
+				t.BadSettings = cluster.Refuse(kerr.InvalidConfig, "The topic setting %.100q has a null value.", setting.Name)
 				break
 			}
-			t.Settings = append(t.Settings, settings.Setting{Name: setting.Name, Value: *setting.Value})
+			if len(t.Settings) == cluster.MaxEdits {
+				t.BadSettings = cluster.Refuse(kerr.InvalidConfig, "A topic cannot have more than %d settings.", cluster.MaxEdits)
+				break
+			}
+			t.Settings = t.Settings.With(setting.Name, *setting.Value)
 		}
 		positions[t.Name] = len(topics)
 		topics = append(topics, t)
@@ -71,6 +75,9 @@ func createdTopic(t *cluster.NewTopic, broker *settings.Broker, usual []kmsg.Cre
 
 func createdConfigs(broker *settings.Broker, overrides settings.Overrides) (configs []kmsg.CreateTopicsResponseTopicConfig) {
 	for _, entry := range broker.DescribeTopic(overrides) {
+		if given, ok := overrides.Get(entry.Name); ok { // Kafka repeats the spelling here, and only here
+			entry.Value = &given
+		}
 		configs = append(configs, kmsg.CreateTopicsResponseTopicConfig{Name: entry.Name, Value: entry.Value, Source: int8(entry.Source)})
 	}
 	return configs

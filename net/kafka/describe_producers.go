@@ -22,10 +22,13 @@ func (s *Server) describeProducers(op *controlOp, q *kmsg.DescribeProducersReque
 		}
 		for _, t := range asked.topics {
 			topic, answers := image.ByName(t.name), make([]kmsg.DescribeProducersResponseTopicPartition, len(t.indexes))
-			illegal := cluster.CheckName(t.name)
+			refusal := cluster.CheckName(t.name)
+			if refusal == nil && topic == nil {
+				refusal = cluster.UnknownTopic(t.name)
+			}
 			for i, index := range t.indexes {
-				if answers[i].Partition = index; illegal != nil {
-					answers[i].ErrorCode, answers[i].ErrorMessage = illegal.Code.Code, &illegal.Code.Message
+				if answers[i].Partition = index; refusal != nil {
+					answers[i].ErrorCode, answers[i].ErrorMessage = refusal.Code.Code, &refusal.Code.Message
 				} else {
 					questions = append(questions, question{topic, index, listProducers(&answers[i]), &answers[i].ErrorCode})
 				}

@@ -84,7 +84,7 @@ func targetOf(q *wire.FetchRequest, p *wire.FetchPartition) fetchTarget {
 	topic := &q.Topics[p.Topic]
 	return fetchTarget{
 		name: topic.Name, id: topic.ID, index: p.Index, maxBytes: p.MaxBytes,
-		query: partition.Fetch{Offset: p.FetchOffset, LeaderEpoch: p.CurrentLeaderEpoch, LastEpoch: p.LastFetchedEpoch},
+		query: partition.Fetch{Offset: p.FetchOffset, LeaderEpoch: max(p.CurrentLeaderEpoch, partition.NoEpoch), LastEpoch: p.LastFetchedEpoch},
 	}
 }
 

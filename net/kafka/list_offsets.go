@@ -63,7 +63,9 @@ func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response 
 				}, &answer.ErrorCode})
 			}
 		}
-		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: answers})
+		if len(answers) > 0 {
+			response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: answers})
+		}
 	}
 	return questions
 }

@@ -30,6 +30,8 @@ type Rejection struct {
 	Code    *kerr.Error
 	Message string
 	Records []RecordError
+	// Unframed says that the data is not one batch of this format, so that the fault is the request's.
+	Unframed bool
 }
 
 // RecordError blames one record of a batch.

@@ -25,6 +25,7 @@ const minLength = 14
 func (d *Decoder) Validate(records []byte, rules *Rules) (Batch, *Rejection) {
 	batch, rejection := onlyBatch(records, rules)
 	if rejection != nil {
+		rejection.Unframed = true
 		return nil, rejection
 	}
 	if rejection = checkHeader(batch, rules); rejection != nil {
