@@ -1,0 +1,72 @@
+package differential
+
+import "github.com/twmb/franz-go/pkg/kmsg"
+
+const stepsPerSeed = 200
+
+// Each seed spends most of its steps in one area, so that it reaches deep states there.
+type area int
+
+const (
+	records area = iota
+	admin
+	groups
+	areas
+)
+
+// generator makes a step: a request of its API, and whatever that needs before and after.
+type generator struct {
+	area   area
+	weight int
+	step   func(*sequence)
+}
+
+func (g generator) weightIn(focus area) int {
+	if g.area == focus {
+		return 8 * g.weight
+	}
+	return g.weight
+}
+
+var generators = map[kmsg.Key]generator{
+	kmsg.Produce:              {records, 16, (*sequence).produce},
+	kmsg.Fetch:                {records, 12, (*sequence).fetch},
+	kmsg.ListOffsets:          {records, 6, (*sequence).listOffsets},
+	kmsg.OffsetForLeaderEpoch: {records, 2, (*sequence).offsetForLeaderEpoch},
+	kmsg.InitProducerID:       {records, 1, (*sequence).initProducerID},
+	kmsg.DeleteRecords:        {records, 3, (*sequence).deleteRecords},
+	kmsg.DescribeProducers:    {records, 2, (*sequence).describeProducers},
+	kmsg.DescribeLogDirs:      {records, 1, (*sequence).describeLogDirs},
+
+	kmsg.Metadata:                   {admin, 4, (*sequence).metadata},
+	kmsg.CreateTopics:               {admin, 6, (*sequence).createTopics},
+	kmsg.DeleteTopics:               {admin, 2, (*sequence).deleteTopics},
+	kmsg.CreatePartitions:           {admin, 3, (*sequence).createPartitions},
+	kmsg.DescribeTopicPartitions:    {admin, 3, (*sequence).describeTopicPartitions},
+	kmsg.DescribeConfigs:            {admin, 4, (*sequence).describeConfigs},
+	kmsg.AlterConfigs:               {admin, 3, (*sequence).alterConfigs},
+	kmsg.IncrementalAlterConfigs:    {admin, 6, (*sequence).incrementalAlterConfigs},
+	kmsg.ListConfigResources:        {admin, 1, (*sequence).listConfigResources},
+	kmsg.ApiVersions:                {admin, 1, (*sequence).apiVersions},
+	kmsg.DescribeCluster:            {admin, 1, (*sequence).describeCluster},
+	kmsg.ListPartitionReassignments: {admin, 1, (*sequence).listPartitionReassignments},
+	kmsg.ElectLeaders:               {admin, 1, (*sequence).electLeaders},
+	kmsg.DescribeACLs:               {admin, 1, (*sequence).describeACLs},
+	kmsg.CreateACLs:                 {admin, 1, (*sequence).createACLs},
+	kmsg.DeleteACLs:                 {admin, 1, (*sequence).deleteACLs},
+	kmsg.DescribeClientQuotas:       {admin, 1, (*sequence).describeClientQuotas},
+
+	kmsg.FindCoordinator:        {groups, 1, (*sequence).findCoordinator},
+	kmsg.JoinGroup:              {groups, 9, (*sequence).joinGroup},
+	kmsg.SyncGroup:              {groups, 7, (*sequence).syncGroup},
+	kmsg.Heartbeat:              {groups, 3, (*sequence).heartbeat},
+	kmsg.LeaveGroup:             {groups, 3, (*sequence).leaveGroup},
+	kmsg.ConsumerGroupHeartbeat: {groups, 12, (*sequence).consumerGroupHeartbeat},
+	kmsg.OffsetCommit:           {groups, 5, (*sequence).offsetCommit},
+	kmsg.OffsetFetch:            {groups, 4, (*sequence).offsetFetch},
+	kmsg.OffsetDelete:           {groups, 2, (*sequence).offsetDelete},
+	kmsg.DescribeGroups:         {groups, 1, (*sequence).describeGroups},
+	kmsg.ConsumerGroupDescribe:  {groups, 1, (*sequence).consumerGroupDescribe},
+	kmsg.ListGroups:             {groups, 2, (*sequence).listGroups},
+	kmsg.DeleteGroups:           {groups, 1, (*sequence).deleteGroups},
+}

@@ -1,0 +1,84 @@
+package differential
+
+import (
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/tests/harness"
+	"pandad/tests/harness/raw"
+)
+
+// lastSteps need a topic or a group to themselves, or leave the brokers in different states, or show an exemption
+// that chance seldom reaches. Each sequence ends with one.
+var lastSteps = []func(*sequence){
+	(*sequence).produceMisnumbered, (*sequence).repeatPartition, (*sequence).subscribeByRegex,
+	(*sequence).askForTheAbsent, (*sequence).deleteLatestRecord,
+}
+
+// freshPartition is empty, in a new topic.
+func (s *sequence) freshPartition(settings ...string) raw.Partition {
+	name := plainTopics[0]
+	s.change(raw.DeleteTopics(raw.DeleteTopicsVersion, raw.Topic{Name: name}), false)
+	s.change(raw.CreateTopics(raw.CreateTopicsVersion, raw.NewTopic(name, 1, settings...)), false)
+	s.learnTopics()
+	return s.topics[name].Partition(0)
+}
+
+func (s *sequence) produceMisnumbered() {
+	b := raw.NewBatch(s.pastTime(), "one", "two").Compressed(s.pick(raw.Codecs...))
+	b.Records[0].Offset = 1
+	s.send(raw.Produce(raw.ProduceVersion, -1, s.freshPartition().With(b)))
+}
+
+func (s *sequence) repeatPartition() {
+	p := s.freshPartition()
+	once := p.With(raw.NewBatch(s.pastTime(), "value"))
+	s.send(raw.Fetch(s.version(kmsg.Fetch), p.At(0), p.At(0)))
+	s.send(raw.Produce(raw.ProduceVersion, -1, once, once))
+}
+
+// subscribeByRegex is a last step, because Kafka matches a group's expressions at most once in ten seconds.
+func (s *sequence) subscribeByRegex() {
+	s.freshPartition()
+	g, q := &group{name: regexGroup}, s.request[*kmsg.ConsumerGroupHeartbeatRequest](kmsg.ConsumerGroupHeartbeat)
+	q.Version, q.Group, q.MemberID, q.RebalanceTimeoutMillis = 1, g.name, "!regex", longTimeout
+	q.SubscribedTopicRegex, q.SubscribedTopicNames = new(prefix+s.pick("t.", "t[01]", "(t0|a)", ".*", `t\d+|t1`, "(?i)T0")), s.pick(nil, plainTopics[2:])
+	q.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
+	q.MemberEpoch = s.send(q).(*kmsg.ConsumerGroupHeartbeatResponse).MemberEpoch
+	for _, side := range s.sides() {
+		harness.Eventually(s.t, side.String()+" has matched the expression", func() bool {
+			return view(g.name, side.ask[kmsg.Response]).state == "Assigning"
+		})
+	}
+	s.send(q)
+	s.observe(g)
+}
+
+func (s *sequence) askForTheAbsent() {
+	name := s.freshPartition().Topic.Name
+	s.send(&kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: shareCoordinator, CoordinatorKeys: []string{absentGroup}})
+	s.send(&kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 1, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: name}, {}}})
+	for _, kind := range []kmsg.ConfigResourceType{kmsg.ConfigResourceTypeBrokerLogger, kmsg.ConfigResourceTypeUnknown} {
+		s.describe(s.request[*kmsg.DescribeConfigsRequest](kmsg.DescribeConfigs), []resource{{kmsg.ConfigResourceTypeTopic, name}, {kind, nodeName}})
+	}
+	for _, property := range []string{minInSync, unknownSetting} {
+		q := setConfig(kmsg.ConfigResourceTypeBroker, property, "1", nodeName)
+		q.ValidateOnly = true
+		s.send(q)
+	}
+	s.send(setConfig(kmsg.ConfigResourceTypeTopic, deadLetterSetting, "true", name))
+}
+
+func (s *sequence) deleteLatestRecord() {
+	const maxTimestamp = -3
+	p := s.freshPartition("compression.type=zstd")
+	b := raw.NewBatch(s.pastTime(), strings.Repeat("later ", 100), "earlier")
+	b.Records[0].Timestamp++
+	s.send(raw.Produce(raw.ProduceVersion, -1, p.With(b)))
+	s.send(&kmsg.DescribeLogDirsRequest{Version: 4})
+	s.trim(&kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{
+		{Topic: p.Topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}}},
+	}})
+	s.send(raw.ListOffsets(raw.ListOffsetsVersion, p, maxTimestamp))
+}
