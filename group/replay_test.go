@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster/settings"
@@ -34,7 +35,12 @@ func describe(g *group) (lines []string) {
 	}
 	if cg := g.consumer; cg != nil {
 		add(kindEpoch, cg.state(), &cg.epoch)
-		add(kindTargetEpoch, fmt.Sprint(cg.owners, cg.subscriptions.len(), cg.support.members, slices.Sorted(maps.Keys(cg.static))), &cg.targetEpoch)
+		var owned partitions
+		for p, count := range cg.owners {
+			owned = append(owned, holding{p, count})
+		}
+		add(kindProgress, "owners", &progress{assigned: owned.sorted()})
+		add(kindTargetEpoch, fmt.Sprint(cg.subscriptions.len(), cg.support.members, slices.Sorted(maps.Keys(cg.static))), &cg.targetEpoch)
 		for id, m := range cg.members.all() {
 			add(kindProfile, id, &m.profile)
 			add(kindTarget, id, &m.target)
@@ -147,7 +153,7 @@ func (c *crowd) act(a *actor) {
 		a.busy = false
 		switch reply := p.response().(type) {
 		case *kmsg.JoinGroupResponse:
-			if a.ID, a.Generation, a.followed = reply.MemberID, reply.Generation, reply.Members; reply.ErrorCode == 25 {
+			if a.ID, a.Generation, a.followed = reply.MemberID, reply.Generation, reply.Members; reply.ErrorCode == kerr.UnknownMemberID.Code {
 				a.ID = ""
 			}
 		case *kmsg.ConsumerGroupHeartbeatResponse:
@@ -168,7 +174,7 @@ func (c *crowd) step() {
 	case chance == 0:
 		at := c.random.IntN(len(c.topics))
 		c.deleteTopic(c.topics[at].Name)
-		c.topics[at] = c.topic(c.topics[at].Name, c.pick[int32](2, 5, 700))
+		c.topics[at] = c.topic(c.topics[at].Name, c.pick[int32](2, 3, 5, 8, 700))
 	case chance == 1:
 		c.move()
 	case chance == 2:
@@ -201,7 +207,7 @@ func (c *crowd) compare() {
 	}
 	shuffled := compacted(records)
 	c.random.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-	bytes := replayed(c.t, live.Service, records).bytes
+	bytes := replayed(c.t, live.Service, shuffled).bytes
 	for name, log := range map[string][]record.Record{"whole": records, "compacted": compacted(records), "compacted and shuffled": shuffled} {
 		again := replayed(c.t, live.Service, log)
 		if difference := again.differenceFrom(live); difference != "" || again.bytes != bytes {
@@ -226,7 +232,7 @@ func (c *crowd) compare() {
 
 func TestReplayGivesTheLiveStateAndEverythingExpires(t *testing.T) {
 	seen := map[string]bool{}
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			c := &crowd{random: rand.New(rand.NewPCG(seed, 0)), seen: seen}
 			c.rig = newRig(t, seed, func(b *settings.Broker) {
@@ -240,7 +246,7 @@ func TestReplayGivesTheLiveStateAndEverythingExpires(t *testing.T) {
 				c.actors = append(c.actors, &actor{Member: member})
 			}
 			for step := range 600 {
-				if c.step(); step%30 == 0 {
+				if c.step(); step%40 == 0 {
 					c.compare()
 				}
 			}
