@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// classicState is where a classic group is in its cycle. Only empty and stable are ever written: after a load,
-// a rebalance that was in progress starts again.
+// classicState is where a classic group is in its cycle. Only empty and stable are ever written: a load goes
+// back to the last of those, and members that have joined or left since then cause a new rebalance.
 type classicState string
 
 const (
@@ -28,6 +28,7 @@ type classicGroup struct {
 	protocolType string
 	protocol     *string
 	leader       *classicMember
+	weight       int
 
 	members table[string, *classicMember]
 	static  map[string]*classicMember
@@ -108,7 +109,8 @@ func (c *coordinator) applyClassic(g *group, r *classicRecord) {
 		c.newClassic(g)
 	}
 	cg := g.classic
-	cg.protocolType, cg.generation, cg.protocol, cg.changedAt = r.ProtocolType, r.Generation, r.Protocol, r.CurrentStateTimestamp
+	cg.generation, cg.protocol, cg.changedAt = r.Generation, r.Protocol, r.CurrentStateTimestamp
+	c.setProtocolType(cg, r.ProtocolType)
 	listed := make(map[string]*kmsg.GroupMetadataValueMember, len(r.Members))
 	for i := range r.Members {
 		listed[r.Members[i].MemberID] = &r.Members[i]
@@ -138,6 +140,11 @@ func (c *coordinator) applyClassic(g *group, r *classicRecord) {
 	}
 }
 
+func (c *coordinator) setProtocolType(cg *classicGroup, protocolType string) {
+	cg.protocolType = protocolType
+	c.weigh(&cg.weight, len(protocolType))
+}
+
 func (c *coordinator) newClassic(g *group) {
 	g.classic = &classicGroup{state: empty, static: map[string]*classicMember{}}
 	g.classic.deadline.fire = func() { c.onDeadline(g) }
@@ -156,6 +163,7 @@ func (c *coordinator) dismissClassic(g *group) {
 		c.uninvite(cg, id)
 	}
 	c.disarm(&cg.deadline)
+	c.weigh(&cg.weight, 0)
 	g.classic = nil
 }
 

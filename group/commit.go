@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"unicode/utf16"
 
@@ -132,7 +133,7 @@ func (o *Commit) store(c *coordinator) *kerr.Error {
 
 	committed := &offset{committedAt: c.shard.WallMillis(), expiresAt: never}
 	if q.RetentionTimeMillis != -1 {
-		committed.expiresAt = committed.committedAt + q.RetentionTimeMillis
+		committed.expiresAt = committed.committedAt + min(q.RetentionTimeMillis, math.MaxInt64-committed.committedAt)
 	}
 	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
 		committed.offset, committed.leaderEpoch, committed.metadata, committed.topic = p.Offset, p.LeaderEpoch, orEmpty(p.Metadata), t.ID

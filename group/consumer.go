@@ -29,10 +29,11 @@ type consumerGroup struct {
 	assignors tally
 	support   support
 
-	// hashedAt and matchedAt are the Service.images that epoch.topics and the expressions were last checked against.
+	// hashedAt and matchedAt are the versions of the metadata that epoch.topics and the expressions were checked against.
 	hashedAt, matchedAt int64
 	// assigning and matching say that such work is away from the shard.
 	assigning, matching bool
+	setback             setback
 }
 
 // kindSet is the kinds of record that exist for a group or a member.
@@ -55,6 +56,8 @@ type consumer struct {
 	recorded     kindSet
 	subscription *subscription
 	weight       int
+	// unplaced has subscribed to something since the last targets.
+	unplaced bool
 
 	// Each timer removes the member. rejoin waits for it to give up partitions or, if it is classic, to join.
 	session, rejoin, sync timer

@@ -52,7 +52,8 @@ func blank(text *string) bool { return text != nil && strings.TrimSpace(*text) =
 
 func (h *ConsumerHeartbeat) check(c *coordinator) *Refusal {
 	q, config := &h.Request, &c.node.Settings.Group
-	joins, problem := q.MemberEpoch == joiningEpoch, ""
+	joins := q.MemberEpoch == joiningEpoch
+	var problem string
 	switch {
 	case !config.ConsumerProtocol:
 		return protocolDisabled()
@@ -175,8 +176,13 @@ func (h *ConsumerHeartbeat) respond(c *coordinator, g *group, m *consumer, resub
 	if g.consumer == nil || g.consumer.members.get(m.id) != m {
 		return cluster.Refuse(kerr.UnknownMemberID, "Member %.100q has just been removed.", m.id)
 	}
-	if e := g.consumer.expressions.get(m.regex); e != nil && e.refusal != nil {
+	if e := g.consumer.expressions.get(m.regex); e != nil && e.matches == nil && e.refusal != nil {
 		return e.refusal
+	}
+	// A limit costs those who asked for more their place. The other members keep what they have.
+	if why := c.obstacle(g.consumer); why != nil && m.unplaced {
+		c.removeConsumer(g, m)
+		return why
 	}
 	if why := c.reconcile(g, m, q.Topics, resubscribed); why != nil {
 		return why

@@ -119,7 +119,7 @@ func (r *valueReader) names() (names []string) {
 
 func sortedSet(names []string) []string {
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Clone(slices.Compact(names)) // or the repeats would keep their memory
 }
 
 func (e *groupEpoch) appendTo(dst []byte) []byte {

@@ -155,7 +155,43 @@ func TestRecordsBeyondTheTopicsLimitAreRefusedByName(t *testing.T) {
 	r.disk.PowerLoss(sim.KeepNone)
 	check.Equal(t, "loads", r.logged("loading its groups again"), 0)
 	r.start()
-	check.Equal(t, "groups", r.states(), []string{"g classic Stable", "h consumer Assigning"})
+	check.Equal(t, "groups", r.states(), []string{"g classic Stable", "h consumer Empty"})
+}
+
+func TestConsumerThatAsksForTooMuchHarmsNoOther(t *testing.T) {
+	r := newRig(t, 1, func(b *settings.Broker) {
+		b.Group.ConsumerAssignmentInterval = time.Second
+		check.NoError(t, b.Set("message.max.bytes", "2000"))
+	})
+	small, large := []string{r.topic("small", 2).Name}, []string{r.topic("large", 1000).Name}
+	healthy, greedy := raw.Member{Group: "g", ID: "healthy"}, raw.Member{Group: "g", ID: "greedy"}
+	owned := r.beat(&healthy, small)
+	r.beat(&greedy, large)
+	r.RunFor(time.Second)
+	check.Equal(t, "partitions", r.beat(&healthy, small, owned...), owned)
+	check.Code(t, "the greedy", r.call[*kmsg.ConsumerGroupHeartbeatResponse](greedy.Beat()).ErrorCode, kerr.MessageTooLarge)
+	check.Equal(t, "partitions", r.beat(&healthy, small, owned...), owned)
+	check.Equal(t, "groups", r.states(), []string{"g consumer Stable"})
+}
+
+func TestClassicMembersLeftAloneInAConsumerGroupGetNewTargets(t *testing.T) {
+	r := newRig(t, 1, func(b *settings.Broker) { b.Group.Downgrade = false })
+	classic, modern := r.join("g", r.topic("t", 2).Name), raw.Member{Group: "g", ID: "modern"}
+	r.beat(&modern, []string{"t"})
+	classic.Generation = r.call[*kmsg.JoinGroupResponse](classic.Join(3, raw.Subscription([]string{"t"}))).Generation
+	r.expectHeartbeat(classic, nil)
+	r.call[*kmsg.LeaveGroupResponse](modern.Leave(0))
+	r.expectHeartbeat(classic, kerr.RebalanceInProgress)
+}
+
+func TestDowngradeAmidARevocationRebalances(t *testing.T) {
+	r := newRig(t, 1)
+	r.join("g", r.topic("t", 2).Name)
+	static := raw.Member{Group: "g", ID: "modern", Instance: new("one")}
+	r.beat(&static, []string{"t"})
+	static.ID = ""
+	r.call[*kmsg.JoinGroupResponse](static.Join(raw.JoinGroupVersion, raw.Subscription([]string{"t"})))
+	check.Equal(t, "groups", r.states(), []string{"g classic PreparingRebalance"})
 }
 
 func TestFullBudgetRefusesOnlyGrowth(t *testing.T) {
@@ -220,10 +256,10 @@ func TestLargeGroupConverges(t *testing.T) {
 
 func TestExpressionsMatchWholeNamesAndAreBounded(t *testing.T) {
 	image := &cluster.Image{Topics: []*cluster.Topic{{Name: "ab"}, {Name: "a"}, {Name: "b"}, {Name: "a.b"}}}
-	for regex, want := range map[string][]string{"a|ab": {"a", "ab"}, `\Qa.b`: {"a.b"}, "(?i)B": {"b"}, "c": nil} {
+	for regex, want := range map[string][]string{"a|ab": {"a", "ab"}, `\Qa.b`: {"a.b"}, "(?i)B": {"b"}, "c": nil, "a.*?": {"a", "a.b", "ab"}, strings.Repeat(`\S`, 16_000): nil} {
 		check.Equal(t, regex, matchTopics(regex, image), want)
 	}
-	for _, regex := range []string{"(", "a)(b", "(?=a)", strings.Repeat("[a-z]{1000}", 60)} {
+	for _, regex := range []string{"(", "a)(b", "(?=a)", strings.Repeat("[a-z]{1000}", 60), strings.Repeat(`(?i)[B-\x{1e942}]`, 33)} {
 		if _, why := compileRegex(regex); why == nil || why.Code != kerr.InvalidRegularExpression {
 			t.Errorf("%.20s is answered with %v", regex, why)
 		}

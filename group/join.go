@@ -98,7 +98,7 @@ func (j *Join) joinClassic(c *coordinator, call *Call, g *group) *Refusal {
 	if q.MemberID == "" && q.InstanceID != nil {
 		known = cg.static[*q.InstanceID]
 	}
-	growth := protocolsWeight(j.protocols) + memberBytes + 2*len(call.ClientID) + 2*len(orEmpty(q.InstanceID))
+	growth := protocolsWeight(j.protocols) + memberBytes + len(q.ProtocolType) + 2*len(call.ClientID) + 2*len(orEmpty(q.InstanceID))
 	if known != nil {
 		growth = protocolsWeight(j.protocols) - protocolsWeight(known.protocols)
 	}
@@ -153,7 +153,8 @@ func (j *Join) invite(c *coordinator, call *Call, g *group) string {
 func (j *Join) add(c *coordinator, call *Call, g *group, id string) {
 	m := c.addClassic(g, id, j.Request.InstanceID)
 	m.clientID, m.clientHost, m.isNew = string(call.ClientID), call.ClientHost, true
-	g.classic.protocolType, g.classic.newcomers = j.Request.ProtocolType, true
+	g.classic.newcomers = true
+	c.setProtocolType(g.classic, j.Request.ProtocolType)
 	c.arm(&m.session, newMemberPatience)
 	j.awaitGeneration(c, call, g, m)
 }

@@ -80,6 +80,7 @@ func (c *coordinator) admit(g *group, id string, m *consumer, replaces bool, nex
 	known := rematched && (next.regex == "" || cg.expressions.get(next.regex).matches != nil)
 	c.refreshEpoch(g, renamed || known || displaces || assignor != c.assignorOf(g))
 	c.matchSoon(g)
+	m.unplaced = m.unplaced || renamed || rematched
 	return m, renamed || rematched
 }
 

@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -81,7 +82,7 @@ func (c *coordinator) planUpgrade(g *group) ([]convert, *Refusal) {
 				}
 			}
 		}
-		converted.assigned = converted.assigned.sorted()
+		converted.assigned = slices.Clone(converted.assigned.sorted())
 		if why := cmp.Or(c.checkRecord(g.key(kindProfile, m.id), &converted.profile),
 			c.checkRecord(g.key(kindProgress, m.id), &progress{assigned: converted.assigned})); why != nil {
 			return nil, why

@@ -52,16 +52,19 @@ func (j *Join) joinConsumers(c *coordinator, call *Call, g *group) *Refusal {
 	c.arm(&m.sync, millis(m.rebalanceTimeout))
 
 	step := func() *Refusal { return c.reconcile(g, m, c.claimIn(subscription), resubscribed) }
-	outdated := cg.targetEpoch.epoch < cg.epoch.epoch
 	var why *Refusal
 	if !wasLastConsumer {
 		why = c.retarget(g, nil, step)
-	} else if !outdated {
+	} else if cg.targetEpoch.epoch == cg.epoch.epoch {
 		why = step()
 	}
 	j.Response = kmsg.JoinGroupResponse{Generation: m.epoch, ProtocolType: new(consumerType), Protocol: orNil(j.protocols[0].name), MemberID: id}
-	if wasLastConsumer && c.downgrade(g, new(table[string, *consumer])) && outdated {
-		c.rebalance(g)
+	if wasLastConsumer {
+		// Each member is given its target, which is safe only if none has yet to give up a part of another's.
+		unsettled := cg.state() != string(stable)
+		if c.downgrade(g, new(table[string, *consumer])) && unsettled {
+			c.rebalance(g)
+		}
 	}
 	return why
 }
@@ -134,6 +137,10 @@ func (h *Heartbeat) fromConsumer(c *coordinator, g *group) *kerr.Error {
 		return code
 	}
 	c.renewSession(g, m)
+	if c.phase == leading && cg.support.members == cg.members.len() { // no consumer's heartbeat will do it
+		c.refreshEpoch(g, false)
+		_ = c.retarget(g, nil, func() *Refusal { return nil })
+	}
 	if m.epoch < cg.targetEpoch.epoch || m.stage == unrevoked || m.stage == unreleased && !cg.awaitsRelease(m) {
 		return c.askToRejoin(m)
 	}

@@ -109,10 +109,11 @@ func (c *coordinator) completeJoins(g *group) {
 		c.write(g.key(kindClassic, ""), cg.record(c.shard.WallMillis(), currentAssignment))
 		return
 	}
-	c.arm(&cg.deadline, cg.rebalanceTimeout())
-	if cg.joined == 0 {
-		return // only silent static members are left, until their sessions expire
+	if cg.joined == 0 { // only silent static members are left, until their sessions expire
+		c.arm(&cg.deadline, max(cg.rebalanceTimeout(), time.Second))
+		return
 	}
+	c.arm(&cg.deadline, cg.rebalanceTimeout())
 	if !cg.leader.joined {
 		cg.leader = cg.firstMember(func(m *classicMember) bool { return m.joined })
 	}

@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -12,22 +13,37 @@ import (
 	"pandad/cluster"
 )
 
-// maxRegexSteps bounds an expression with its repetitions written out, and with that the time to match a name.
-const maxRegexSteps = 50_000
+const (
+	// maxRegexSteps bounds an expression with its repetitions written out, and with that the time to match a name.
+	maxRegexSteps = 50_000
+	// maxRegexUnicode bounds what takes milliseconds each to parse, and is of no use for topics' ASCII names.
+	maxRegexUnicode = 32
+	// maxSharedMatches bounds the bytes of the matches that a shard remembers for other groups.
+	maxSharedMatches = 4 << 20
+)
 
-// compileRegex takes RE2's syntax, as Kafka does. The result matches only whole names.
+var unicodeInRegex = regexp.MustCompile(`[^\x00-\x7f]|\\[pP]|\\x\{`)
+
+// compileRegex takes RE2's syntax, as Kafka does.
 func compileRegex(regex string) (*regexp.Regexp, *Refusal) {
+	invalid := func(problem any) (*regexp.Regexp, *Refusal) {
+		return nil, cluster.Refuse(kerr.InvalidRegularExpression, "The expression %.100q is invalid: %s.", regex, problem)
+	}
+	if len(unicodeInRegex.FindAllStringIndex(regex, maxRegexUnicode+1)) > maxRegexUnicode {
+		return invalid(fmt.Sprintf("it has more than %d Unicode characters and classes", maxRegexUnicode))
+	}
 	parsed, err := syntax.Parse(regex, syntax.Perl)
-	if err == nil && regexSteps(parsed) > maxRegexSteps {
-		return nil, cluster.Refuse(kerr.InvalidRegularExpression, "The expression %.100q expands to more than %d steps.", regex, maxRegexSteps)
-	}
-	var compiled *regexp.Regexp
-	if err == nil {
-		compiled, err = regexp.Compile(`\A(?:` + parsed.String() + `)\z`)
-	}
 	if bad, ok := errors.AsType[*syntax.Error](err); ok {
-		return nil, cluster.Refuse(kerr.InvalidRegularExpression, "The expression %.100q is invalid: %s.", regex, bad.Code)
+		return invalid(bad.Code)
 	}
+	if regexSteps(parsed) > maxRegexSteps {
+		return invalid(fmt.Sprintf("it expands to more than %d steps", maxRegexSteps))
+	}
+	compiled, err := regexp.Compile(regex)
+	if err != nil {
+		return invalid("it cannot be compiled")
+	}
+	compiled.Longest() // so that a match of the whole name is the one that is found
 	return compiled, nil
 }
 
@@ -45,12 +61,34 @@ func regexSteps(re *syntax.Regexp) int {
 func matchTopics(regex string, image *cluster.Image) (names []string) {
 	if compiled, _ := compileRegex(regex); compiled != nil {
 		for _, t := range image.Topics {
-			if compiled.MatchString(t.Name) {
+			if span := compiled.FindStringIndex(t.Name); span != nil && span[1]-span[0] == len(t.Name) {
 				names = append(names, t.Name)
 			}
 		}
 	}
 	return sortedSet(names)
+}
+
+// sharedMatches remembers what expressions match, until a topic comes or goes.
+type sharedMatches struct {
+	// version counts those changes.
+	version int64
+	topics  int
+	byRegex map[string][]string
+	bytes   int
+}
+
+func (s *sharedMatches) follow(image *cluster.Image, anyDeleted bool) {
+	if anyDeleted || len(image.Topics) != s.topics || s.version == 0 {
+		*s = sharedMatches{version: s.version + 1, topics: len(image.Topics), byRegex: map[string][]string{}}
+	}
+}
+
+func (s *sharedMatches) remember(version int64, regex string, topics []string) {
+	size := nameBytes + len(regex) + namesBytes(topics)
+	if _, known := s.byRegex[regex]; !known && version == s.version && s.bytes+size <= maxSharedMatches {
+		s.byRegex[regex], s.bytes = topics, s.bytes+size
+	}
 }
 
 // matchSoon matches the group's expressions off the shard: all if the topics have changed, or else the new ones.
@@ -61,18 +99,23 @@ func (c *coordinator) matchSoon(g *group) {
 	}
 	var regexes []string
 	for regex, e := range cg.expressions.all() {
-		if cg.matchedAt != c.images || e.matches == nil && e.refusal == nil {
+		if cg.matchedAt != c.shared.version || e.matches == nil && e.refusal == nil {
 			regexes = append(regexes, regex)
 		}
 	}
-	if cg.matchedAt = c.images; len(regexes) == 0 {
+	if cg.matchedAt = c.shared.version; len(regexes) == 0 {
 		return
 	}
 	cg.matching = true
-	image, found := c.image(), make([][]string, len(regexes))
+	image, found, known := c.image(), make([][]string, len(regexes)), make([]bool, len(regexes))
+	for i, regex := range regexes {
+		found[i], known[i] = c.shared.byRegex[regex]
+	}
 	c.offload(func() {
 		for i, regex := range regexes {
-			found[i] = matchTopics(regex, image)
+			if !known[i] {
+				found[i] = matchTopics(regex, image)
+			}
 		}
 	}, func() {
 		if cg.matching = false; g.consumer != cg {
@@ -80,6 +123,7 @@ func (c *coordinator) matchSoon(g *group) {
 		}
 		changed := false
 		for i, regex := range regexes {
+			c.shared.remember(cg.matchedAt, regex, found[i])
 			changed = c.writeMatches(g, regex, found[i]) || changed
 		}
 		c.refreshEpoch(g, changed)

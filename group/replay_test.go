@@ -100,6 +100,8 @@ type crowd struct {
 	topics []raw.Topic
 	actors []*actor
 	seen   map[string]bool
+	// nostalgic makes the mixed group's consumers fall silent, so that it becomes classic again.
+	nostalgic bool
 }
 
 type actor struct {
@@ -135,7 +137,7 @@ func (c *crowd) request(a *actor) kmsg.Request {
 			{Topic: topic.Name, Partitions: make([]kmsg.OffsetDeleteRequestTopicPartition, 1)},
 		}})
 	}
-	if a.Group == "classic" {
+	if a.Group == "classic" || c.nostalgic {
 		return a.Heartbeat(raw.HeartbeatVersion)
 	}
 	if a.ID == "" || c.random.IntN(10) == 0 {
@@ -174,7 +176,7 @@ func (c *crowd) step() {
 	case chance == 0:
 		at := c.random.IntN(len(c.topics))
 		c.deleteTopic(c.topics[at].Name)
-		c.topics[at] = c.topic(c.topics[at].Name, c.pick[int32](2, 3, 5, 8, 700))
+		c.topics[at] = c.topic(c.topics[at].Name, c.pick[int32](2, 3, 4, 5, 6, 8, 700))
 	case chance == 1:
 		c.move()
 	case chance == 2:
@@ -246,7 +248,8 @@ func TestReplayGivesTheLiveStateAndEverythingExpires(t *testing.T) {
 				c.actors = append(c.actors, &actor{Member: member})
 			}
 			for step := range 600 {
-				if c.step(); step%40 == 0 {
+				c.nostalgic = step/150 == 2
+				if c.step(); step%30 == 0 {
 					c.compare()
 				}
 			}

@@ -3,7 +3,8 @@
 // Each partition of the offsets topic is the log of one coordinator, on the shard that owns the partition.
 // A coordinator changes what is durable only by writing a record, which it applies at once with the function that
 // replays the log (state.go). Replies wait until all earlier records are flushed, and if one is refused the
-// coordinator is thrown away and loaded again (writer.go). So no reply shows what a crash could undo.
+// coordinator is thrown away and loaded again (writer.go). So no reply shows a record that a crash could undo.
+// Only a classic rebalance in progress has no record (classic.go).
 package group
 
 import (
@@ -33,6 +34,7 @@ type Service struct {
 	maxBatch int
 	// images counts the changes of metadata, so that a group can tell whether it has seen the latest.
 	images int64
+	shared sharedMatches
 
 	// parkable has the calls on this shard that may wait for other members, and whether each has been hurried.
 	parkable map[*Call]bool
@@ -83,6 +85,7 @@ func (s *Service) onImage(deleted []*cluster.Topic) {
 		return
 	}
 	s.images++
+	s.shared.follow(s.node.Image(), len(deleted) > 0)
 	s.follow(s.node.Image().ByName(cluster.OffsetsTopic))
 	if len(deleted) > 0 {
 		s.eachCoordinator((*coordinator).sweepSoon)

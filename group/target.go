@@ -13,6 +13,24 @@ import (
 // assignment that the shard computes itself.
 const maxWorkOnShard = 2000
 
+// setbackTime is how long a group whose new targets were refused keeps its old ones before it tries again.
+const setbackTime = 10 * time.Second
+
+// setback is why the targets for an epoch could not be written.
+type setback struct {
+	why   *Refusal
+	epoch int32
+	until time.Duration
+}
+
+// obstacle returns why the group cannot have new targets for now, or nil.
+func (c *coordinator) obstacle(cg *consumerGroup) *Refusal {
+	if cg.setback.epoch != cg.epoch.epoch || c.shard.Now() >= cg.setback.until {
+		return nil
+	}
+	return cg.setback.why
+}
+
 // assignorOf returns the assignor that most members ask for.
 func (c *coordinator) assignorOf(g *group) string {
 	allowed := c.node.Settings.Group.Assignors
@@ -29,27 +47,26 @@ func (c *coordinator) retarget(g *group, call *Call, next func() *Refusal) *Refu
 	cg := g.consumer
 	since := time.Duration(c.shard.WallMillis()-cg.targetEpoch.at) * time.Millisecond
 	tooSoon := cg.targetEpoch.at != 0 && since >= 0 && since < c.settingsOf(g).ConsumerAssignmentInterval
-	if cg.targetEpoch.epoch >= cg.epoch.epoch || cg.assigning || tooSoon {
+	if cg.targetEpoch.epoch >= cg.epoch.epoch || cg.assigning || tooSoon || c.obstacle(cg) != nil {
 		return next()
 	}
 	a := c.newAssignment(g)
-	finish := func(next func() *Refusal) *Refusal {
+	finish := func() {
+		cg.assigning = false
 		if why := c.writeTargets(g, cg, a); why != nil {
-			return why
+			cg.setback = setback{why, a.epoch, c.shard.Now() + setbackTime}
 		}
-		return next()
 	}
 	if c.assignmentWork(cg) <= maxWorkOnShard {
 		a.compute()
-		return finish(next)
+		finish()
+		return next()
 	}
 	cg.assigning = true
 	c.offload(a.compute, func() {
-		cg.assigning = false
+		finish()
 		if call := c.unpark(&a.caller); call != nil {
-			c.answer(call, finish(next))
-		} else {
-			_ = c.writeTargets(g, cg, a) // the next heartbeat meets the same refusal
+			c.answer(call, next())
 		}
 	})
 	if call == nil {
@@ -175,6 +192,9 @@ func (c *coordinator) writeTargets(g *group, cg *consumerGroup, a *assignment) *
 	}
 	for _, given := range changed {
 		c.write(g.key(kindTarget, given.id), &target{given.target})
+	}
+	for _, m := range cg.members.all() {
+		m.unplaced = m.unplaced && a.epoch < cg.epoch.epoch
 	}
 	c.write(g.key(kindTargetEpoch, ""), &targetEpoch{a.epoch, c.shard.WallMillis()})
 	return nil

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -103,6 +104,9 @@ func TestOffsetsExpireOnlyWhenNobodyReadsTheirTopic(t *testing.T) {
 	brief := raw.Outsider("brief").Commit(2, read.At(3))
 	brief.RetentionTimeMillis = time.Minute.Milliseconds()
 	check.Code(t, "commit", r.tryCommit(brief), nil)
+	lasting := raw.Outsider("brief").Commit(2, dropped.At(4))
+	lasting.RetentionTimeMillis = math.MaxInt64
+	check.Code(t, "commit", r.tryCommit(lasting), nil)
 	r.losePower()
 	expect := func(want ...int64) {
 		t.Helper()
@@ -116,14 +120,14 @@ func TestOffsetsExpireOnlyWhenNobodyReadsTheirTopic(t *testing.T) {
 		r.expectHeartbeat(classic, nil)
 		r.beat(&modern, []string{"read"}, owned...)
 	}
-	expect(1, 2, 1, 2, 1, 2, 3, -1)
+	expect(1, 2, 1, 2, 1, 2, 3, 4)
 	r.keepUp(retention-interval, beat)
-	expect(1, 2, 1, 2, 1, 2, -1, -1)
+	expect(1, 2, 1, 2, 1, 2, -1, 4)
 	r.keepUp(3*interval, beat)
-	expect(1, -1, 1, -1, -1, -1, -1, -1)
+	expect(1, -1, 1, -1, -1, -1, -1, 4)
 	r.RunFor(retention - interval)
-	expect(1, -1, -1, -1, -1, -1, -1, -1)
-	check.Equal(t, "groups", r.states(), []string{"classic classic Empty"})
+	expect(1, -1, -1, -1, -1, -1, -1, 4)
+	check.Equal(t, "groups", r.states(), []string{"brief classic Empty", "classic classic Empty"})
 	r.RunFor(3 * interval)
-	check.Len(t, r.states(), 0)
+	check.Equal(t, "groups", r.states(), []string{"brief classic Empty"})
 }

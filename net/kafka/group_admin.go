@@ -15,7 +15,9 @@ import (
 
 const (
 	// callsAtOnce bounds the calls that one request has in progress.
-	callsAtOnce = 64
+	callsAtOnce = 256
+	// maxRepeats bounds the mentions of groups that a request has named before, since each may cost a round trip.
+	maxRepeats = 64
 	// maxGroupAnswers bounds a reply, since a request may name one large group many times.
 	maxGroupAnswers = 64 << 20
 
@@ -23,14 +25,14 @@ const (
 		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 )
 
-var tooManyAnswers = cluster.Refuse(kerr.PolicyViolation, "One reply has at most %d MiB about groups: ask for fewer.", maxGroupAnswers>>20)
+var tooManyAnswers = cluster.Refuse(kerr.PolicyViolation,
+	"One reply has at most %d MiB about groups, and repeats at most %d: ask for fewer.", maxGroupAnswers>>20, maxRepeats)
 
 // callWindow is the calls in progress. They are about different groups, so their answers together are no larger
 // than the coordinators' state.
 type callWindow struct {
 	op    *controlOp
 	calls []*group.Call
-	ids   []string
 	away  int
 }
 
@@ -42,26 +44,32 @@ func (w *callWindow) OnAnswered() {
 
 // awaitGroups has the operation for each id answered, and gives them to take in order.
 func awaitGroups[O group.Operation](s *Server, op *controlOp, ids []string, operation func(i int) O, take func(O)) {
-	w, answered := &callWindow{op: op}, 0
+	w, answered, repeats := &callWindow{op: op}, 0, 0
+	exhausted := func() bool { return answered > maxGroupAnswers || repeats > maxRepeats }
 	collect := func() {
 		for w.away > 0 {
 			op.AwaitWake()
 		}
 		for _, call := range w.calls {
-			if answered += call.AnswerBytes; answered > maxGroupAnswers {
+			if answered += call.AnswerBytes; exhausted() {
 				call.Operation.Refuse(tooManyAnswers)
 			}
 			take(call.Operation.(O))
 		}
-		w.calls, w.ids = w.calls[:0], w.ids[:0]
+		w.calls = w.calls[:0]
 		op.AwaitTurn()
 	}
+	named := map[string]bool{}
 	for i, id := range ids {
-		if len(w.calls) == callsAtOnce || slices.Contains(w.ids, id) {
+		if len(w.calls) == callsAtOnce || named[id] && !exhausted() {
 			collect()
 		}
+		if named[id] {
+			repeats++
+		}
+		named[id] = true
 		call := &group.Call{Operation: operation(i), Waiter: w}
-		if w.calls, w.ids = append(w.calls, call), append(w.ids, id); answered <= maxGroupAnswers {
+		if w.calls = append(w.calls, call); !exhausted() {
 			w.away++
 			s.groups.Submit(call)
 		}

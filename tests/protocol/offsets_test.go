@@ -175,5 +175,8 @@ func TestRepeatedQuestionsCannotMakeAHugeReply(t *testing.T) {
 	fetch := raw.FetchOffsets(7, g.id, p)
 	fetch.Topics[0].Partitions = make([]int32, 100_000)
 	check.Code(t, "400 MB of metadata", c.Call[*kmsg.OffsetFetchResponse](fetch).ErrorCode, kerr.PolicyViolation)
+	described := c.Call[*kmsg.DescribeGroupsResponse](&kmsg.DescribeGroupsRequest{Groups: slices.Repeat([]string{g.id}, 1000)}).Groups
+	check.Code(t, "the 64th repeat", described[64].ErrorCode, nil)
+	check.Code(t, "the 65th repeat", check.Len(t, described, 1000)[65].ErrorCode, kerr.PolicyViolation)
 	expectServedWithin(t, b, budgetMiB+overheadMiB)
 }
