@@ -2,19 +2,12 @@ package storage
 
 import (
 	"errors"
-	"hash/maphash"
 	"slices"
 	"syscall"
 
 	"pandad/reactor"
 	"pandad/storage/record"
 )
-
-// keyHash stands for a key. Its seeds are random, so nobody can choose keys that collide.
-type keyHash [2]uint64
-
-// bytesPerKey is the most heap that a map takes for one of its keyHash entries.
-const bytesPerKey = 56
 
 // A batch takes longer than a slice, and so leaves the shard, if it has more records or more compressed bytes.
 const (
@@ -29,12 +22,11 @@ type compaction struct {
 	flow    *reactor.Flow
 	policy  *Policy
 	decoder record.Decoder
-	seeds   [2]maphash.Seed
-	latest  map[keyHash]int64
-	// The map covers the offsets from mappedFrom to mappedTo. Tombstones below expiredTo go.
-	mappedFrom, mappedTo, expiredTo int64
-	expiredAges                     int
-	hasNewTombstones                bool
+	keys    *keyTable
+	// Tombstones below expiredTo go.
+	expiredTo        int64
+	expiredAges      int
+	hasNewTombstones bool
 }
 
 func (l *Log) awaitCompaction(f *reactor.Flow) error {
@@ -44,33 +36,25 @@ func (l *Log) awaitCompaction(f *reactor.Flow) error {
 	}
 	for policy, end := l.options.Policy, l.compactableEnd(now); ; {
 		c := l.newCompaction(f, policy)
-		err := c.awaitMap(end)
+		err := c.awaitKeys(end)
 		if err == nil {
 			err = c.awaitRewrite()
 		}
-		if err != nil || c.mappedTo >= end {
+		if err != nil || c.keys.to >= end {
 			return err
 		}
 	}
 }
 
 func (l *Log) newCompaction(f *reactor.Flow, policy *Policy) *compaction {
-	c := &compaction{
-		log: l, flow: f, policy: policy, seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		latest: map[keyHash]int64{}, mappedFrom: max(l.cleanup.compactedTo, l.segments[0].first.offset),
-	}
+	c := &compaction{log: l, flow: f, policy: policy}
 	for _, age := range l.cleanup.tombstones {
 		if later(age.since, c.policy.TombstoneMillis) > l.store.shard.WallMillis() {
 			break
 		}
 		c.expiredTo, c.expiredAges = age.below, c.expiredAges+1
 	}
-	c.mappedTo = c.mappedFrom
 	return c
-}
-
-func (c *compaction) hash(key []byte) keyHash {
-	return keyHash{maphash.Bytes(c.seeds[0], key), maphash.Bytes(c.seeds[1], key)}
 }
 
 // awaitWork runs work on a batch, unless the compaction should end.
@@ -90,41 +74,29 @@ func (c *compaction) awaitWork(batch record.Batch, work func()) error {
 	return nil
 }
 
-var errMapFull = errors.New("the map of keys is full")
+var errTableFull = errors.New("the table of keys is full")
 
-// awaitMap raises mappedTo towards end.
-func (c *compaction) awaitMap(end int64) error {
+// awaitKeys notes those of the dirty records, up to end if there is room.
+func (c *compaction) awaitKeys(end int64) error {
+	l := c.log
+	from, room := max(l.cleanup.compactedTo, l.segments[0].first.offset), max(1, l.store.tuning.CompactionKeys)
+	l.store.shard.AwaitOffShard(c.flow, func() { c.keys = newKeyTable(from, end, room) })
 	var batch record.Batch
-	limit := max(1, c.log.store.tuning.CompactionKeys)
-	note := func() {
-		for r := range c.decoder.Records(batch) {
-			if r.Offset < c.mappedFrom || r.Key == nil {
-				continue
-			}
-			if c.latest[c.hash(r.Key)] = r.Offset; len(c.latest) == limit {
-				c.mappedTo = r.Offset + 1
-				return
-			}
+	add := func() { c.keys.add(&c.decoder, batch) }
+	visit := func(next record.Batch) error {
+		if c.keys.full() {
+			return errTableFull
 		}
-		c.mappedTo = batch.NextOffset()
+		if batch = next; batch.NextOffset() <= from {
+			return nil
+		}
+		return c.awaitWork(batch, add)
 	}
-	for seg := c.log.segments[0]; seg.first.offset < end; seg = seg.next {
-		if seg.applied.offset <= c.mappedFrom {
-			continue
-		}
-		err := c.log.awaitWalk(c.flow, seg, func(next record.Batch) error {
-			if batch = next; batch.NextOffset() <= c.mappedFrom {
-				return nil
-			}
-			if err := c.awaitWork(batch, note); err != nil || len(c.latest) < limit {
+	for seg := l.segments[0]; !c.keys.full(); seg = seg.next {
+		if seg.applied.offset > from {
+			if err := l.awaitWalk(c.flow, seg, visit); err != nil && !errors.Is(err, errTableFull) {
 				return err
 			}
-			return errMapFull
-		})
-		if errors.Is(err, errMapFull) {
-			return nil
-		} else if err != nil {
-			return err
 		}
 	}
 	return nil
@@ -132,18 +104,18 @@ func (c *compaction) awaitMap(end int64) error {
 
 func (c *compaction) keeps(r record.Record) bool {
 	switch {
-	case r.Offset >= c.mappedTo:
+	case r.Offset >= c.keys.to:
 		return true
-	case r.Key == nil, r.Value == nil && r.Offset < c.expiredTo, r.Offset < c.latest[c.hash(r.Key)]:
+	case r.Key == nil, r.Value == nil && r.Offset < c.expiredTo, c.keys.replaces(&r):
 		return false
 	}
-	c.hasNewTombstones = c.hasNewTombstones || r.Value == nil && r.Offset >= c.mappedFrom
+	c.hasNewTombstones = c.hasNewTombstones || r.Value == nil && r.Offset >= c.keys.from
 	return true
 }
 
 func (c *compaction) awaitRewrite() error {
 	l := c.log
-	if l.segments[0].first.offset >= c.mappedTo { // retention has taken all that was compacted
+	if l.segments[0].first.offset >= c.keys.to { // retention has taken all that was compacted
 		return l.awaitEdit(c.flow, c.conclude)
 	}
 	newest := slices.MaxFunc(l.segments, func(a, b *segment) int { return int(a.generation) - int(b.generation) })
@@ -158,10 +130,10 @@ func (c *compaction) awaitCopy(w *segmentWriter) error {
 	l := c.log
 	var batch record.Batch
 	filter := func() { batch = c.decoder.Filter(batch, c.policy.Levels, c.keeps) }
-	for seg := l.segments[0]; seg.first.offset < c.mappedTo; {
+	for seg := l.segments[0]; seg.first.offset < c.keys.to; {
 		first := seg
 		w.begin(first)
-		for ; seg.first.offset < c.mappedTo && (seg == first || w.written < min(l.store.tuning.CompactionBytes, l.store.space.granted)); seg = seg.next {
+		for ; seg.first.offset < c.keys.to && (seg == first || w.written < min(l.store.tuning.CompactionBytes, l.store.space.granted)); seg = seg.next {
 			err := l.awaitWalk(c.flow, seg, func(next record.Batch) error {
 				batch = next
 				if err := c.awaitWork(batch, filter); err != nil {
@@ -176,7 +148,7 @@ func (c *compaction) awaitCopy(w *segmentWriter) error {
 		written, err := w.awaitEnd()
 		if err == nil {
 			err = l.awaitReplaceSegments(c.flow, first, seg, written, func() {
-				if seg.first.offset >= c.mappedTo {
+				if seg.first.offset >= c.keys.to {
 					c.conclude()
 				}
 			})
@@ -190,8 +162,8 @@ func (c *compaction) awaitCopy(w *segmentWriter) error {
 
 func (c *compaction) conclude() {
 	state := &c.log.cleanup
-	state.compactedTo, state.tombstones = c.mappedTo, slices.Delete(state.tombstones, 0, c.expiredAges)
+	state.compactedTo, state.tombstones = c.keys.to, slices.Delete(state.tombstones, 0, c.expiredAges)
 	if c.hasNewTombstones {
-		state.tombstones = addTombstoneAge(state.tombstones, tombstoneAge{c.mappedTo, c.log.store.shard.WallMillis()})
+		state.tombstones = addTombstoneAge(state.tombstones, tombstoneAge{c.keys.to, c.log.store.shard.WallMillis()})
 	}
 }
