@@ -1,114 +1,97 @@
-// Package clients runs unchanged Kafka clients against the broker.
+// Package clients runs unchanged Kafka clients and tools against the broker.
+// scripts/compat installs them and runs these tests; see README.md.
 package clients
 
 import (
-	"bytes"
-	"context"
 	"fmt"
-	"os/exec"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"pandad/tests/harness"
 	"pandad/tests/harness/check"
-	"pandad/tests/harness/raw"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-const (
-	partitions     = 8
-	defaultSetting = "default"
-	clientPatience = 2 * time.Minute
-)
+var installDir = os.Getenv("PANDADTEST_CLIENTS")
 
-// A trip is one round of producing the input to a topic and consuming it.
-type trip struct {
-	topic   raw.Topic
-	setting string    // the client's name for a codec, or defaultSetting
-	codec   raw.Codec // what the client then writes
+// installed returns a path in the directory that scripts/compat fills.
+func installed(path string) string { return filepath.Join(installDir, path) }
+
+func needClients(t *testing.T) {
+	t.Helper()
+	if installDir == "" {
+		t.Skip("scripts/compat runs this test")
+	}
 }
 
-// input has the "key:value" lines that every client produces, in sorted order.
-// Some are large, and all compress, since a client may send plain what does not.
-var input = func() (lines []string) {
-	for i := range 2000 {
-		repeats := 100
-		if i%500 == 250 {
-			repeats = 60_000
+func needFullRun(t *testing.T) {
+	t.Helper()
+	needClients(t)
+	if testing.Short() {
+		t.Skip("scripts/compat runs this test without --quick")
+	}
+}
+
+var brokerKinds = []harness.Options{{Shards: 2, IO: harness.Uring}, {Shards: 2, IO: harness.Epoll}, {Shards: 8, IO: "auto"}}
+
+var anyBroker = harness.Options{Shards: 2}
+
+// startBroker starts a broker whose groups rebalance without the usual waits.
+func startBroker(t *testing.T, opts harness.Options) *harness.Broker {
+	t.Helper()
+	opts.Set = []string{
+		"group.initial.rebalance.delay.ms=0",
+		"group.consumer.min.heartbeat.interval.ms=100",
+		"group.consumer.heartbeat.interval.ms=100",
+		"group.consumer.assignment.interval.ms=0",
+	}
+	return harness.Start(t, opts)
+}
+
+func text(lines []string) string { return strings.Join(lines, "\n") + "\n" }
+
+// writeLines returns the path of a new file.
+func writeLines(t *testing.T, lines ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "lines")
+	check.NoError(t, os.WriteFile(path, []byte(text(lines)), 0o600))
+	return path
+}
+
+// difference describes the first way in which two lists differ, order apart.
+func difference(got, want []string) string {
+	got, want = slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))
+	for i := range max(len(got), len(want)) {
+		switch {
+		case i == len(got) || i < len(want) && want[i] < got[i]:
+			return fmt.Sprintf("%.100q is missing", want[i])
+		case i == len(want) || got[i] < want[i]:
+			return fmt.Sprintf("%.100q is extra", got[i])
 		}
-		lines = append(lines, fmt.Sprintf("key-%04d:%d%s", i, i, strings.Repeat("value", repeats)))
 	}
-	return lines
-}()
-
-// consumedLine is how each client reports a record.
-func consumedLine(topic string, partition int32, offset int64, key, value []byte) string {
-	return fmt.Sprintf("%s %d %d %s:%s", topic, partition, offset, key, value)
+	return ""
 }
 
-// testClient has a client make a trip with its default settings and one with
-// each codec, on each kind of broker. run returns the lines it consumed.
-func testClient(t *testing.T, defaultCodec raw.Codec, run func(t *testing.T, addr string, trips []trip) []string) {
+func expectSame(t *testing.T, what string, got, want []string) {
 	t.Helper()
-	for _, opts := range []harness.Options{{Shards: 2, IO: harness.Uring}, {Shards: 2, IO: harness.Epoll}, {Shards: 8, IO: "auto"}} {
-		t.Run(fmt.Sprint(opts.Shards, " shards on ", opts.IO), func(t *testing.T) {
-			b := harness.Start(t, opts)
-			c := b.Dial(t)
-			trips := []trip{{c.CreateTopic(partitions), defaultSetting, defaultCodec}}
-			for codec := raw.None; codec <= raw.Zstd; codec++ {
-				trips = append(trips, trip{c.CreateTopic(partitions), codec.String(), codec})
-			}
-			consumed := run(t, b.Addr, trips)
-
-			var stored []string
-			for _, trip := range trips {
-				stored = append(stored, expectStored(t, c, trip)...)
-			}
-			slices.Sort(consumed)
-			slices.Sort(stored)
-			check.Len(t, consumed, len(stored))
-			check.Equal(t, "consumed what is stored", slices.Equal(consumed, stored), true)
-		})
+	if d := difference(got, want); d != "" {
+		t.Fatalf("%s: got %d lines, want %d: %s", what, len(got), len(want), d)
 	}
 }
 
-// expectStored checks that the topic holds the input once, in order and under
-// the trip's codec, and returns the lines that a consumer should report.
-func expectStored(t *testing.T, c *harness.Client, trip trip) (lines []string) {
-	t.Helper()
-	var all []string
-	for i := range partitions {
-		p := trip.topic.Partition(i)
-		var records []string
-		for batch := range c.Read(p.At(0)) {
-			check.Equal(t, "codec stored for "+trip.setting, batch.Codec, trip.codec)
-			for _, r := range batch.Records {
-				records = append(records, fmt.Sprintf("%s:%s", r.Key, r.Value))
-				lines = append(lines, consumedLine(p.Topic.Name, p.Index, r.Offset, r.Key, r.Value))
-			}
-		}
-		check.Equal(t, trip.setting+": partition is used and in order", len(records) > 0 && slices.IsSorted(records), true)
-		all = append(all, records...)
+func TestDifferenceFindsLostRepeatedAndChangedLines(t *testing.T) {
+	for got, want := range map[string]string{
+		"c a b":   "",
+		"a c":     `"b" is missing`,
+		"a b":     `"c" is missing`,
+		"a b b c": `"b" is extra`,
+		"a b c d": `"d" is extra`,
+		"a B c":   `"B" is extra`,
+	} {
+		check.Equal(t, got, difference(strings.Fields(got), []string{"a", "b", "c"}), want)
 	}
-	slices.Sort(all)
-	check.Equal(t, trip.setting+": stored the input", slices.Equal(all, input), true)
-	return lines
-}
-
-// runTool feeds lines to a program and returns the lines that it prints.
-func runTool(t *testing.T, stdin []string, name string, args ...string) []string {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), clientPatience)
-	defer cancel()
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(strings.Join(stdin, "\n")+"\n"), &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%v: %v\n%s\n%.4000s", cmd, err, &stderr, out)
-	}
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == '\n' })
 }

@@ -6,6 +6,8 @@
   <version>1</version>
 
   <properties>
+    <kafka.version>4.4.0</kafka.version>
+    <outputDirectory>current</outputDirectory>
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
   </properties>
@@ -14,18 +16,17 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-clients</artifactId>
-      <version>4.4.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
-      <version>2.0.20</version>
+      <version>1.7.36</version> <!-- the version of the slf4j-api that Kafka brings -->
       <scope>runtime</scope>
     </dependency>
   </dependencies>
 
   <build>
-    <defaultGoal>compile dependency:copy-dependencies</defaultGoal>
     <plugins>
       <plugin>
         <artifactId>maven-enforcer-plugin</artifactId>
@@ -61,4 +62,35 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <!-- The same classes also run on the last 3.x client. -->
+    <profile>
+      <id>previous</id>
+      <properties>
+        <kafka.version>3.9.2</kafka.version>
+        <outputDirectory>previous</outputDirectory>
+      </properties>
+    </profile>
+    <!-- Kafka Connect and MirrorMaker. -->
+    <profile>
+      <id>connect</id>
+      <properties>
+        <kafka.version>4.3.2</kafka.version>
+        <outputDirectory>connect</outputDirectory>
+      </properties>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-mirror</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>connect-file</artifactId>
+          <version>4.3.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>
