@@ -39,7 +39,7 @@ var operationMethod = map[load.Headline]string{
 	load.CompactedBytes: "Compaction is timed from the change of cleanup.policy until DescribeLogDirs shows 99% of the superseded bytes gone, so it includes a broker's delay in starting. " +
 		"The topic has min.cleanable.dirty.ratio=0, is written out first, and stays in Kafka's page cache. Exactly the last record of each key must be left.",
 	load.Disturbance: "Beside a clean-up, latency is from the intended send time to the acknowledgement, and the target is against the same broker's quiet window in the same run. " +
-		"The measured window runs from the last DescribeLogDirs that finds the other topic whole to the first that finds it cleaned up; both windows have those requests, 50 a second.",
+		"The measured window runs from the last DescribeLogDirs that finds the other topic whole to the first that finds it cleaned up; both windows have those requests, up to 50 a second.",
 	load.OffsetCommits: "Each group commits on a connection of its own, with requests encoded ahead of time. The last offsets are read back and checked.",
 	load.RebalanceTime: "A rebalance is timed from one member's JoinGroup until the last member has its assignment. The others send heartbeats without a pause until they hear of it. " +
 		"Each assignment is checked. The figure is a run's median.",

@@ -128,7 +128,6 @@ func (c *cleaning) look() error {
 			return c.watchers[i].blame(err)
 		}
 	}
-	asked := e.now()
 	if err := e.runUntil(never, func() bool { return awaited == 0 }); err != nil {
 		return err
 	}
@@ -136,7 +135,7 @@ func (c *cleaning) look() error {
 	if sum < c.size {
 		c.changed = now
 	}
-	c.size, c.largest, c.nextLook = sum, max(c.largest, sum), max(now, asked+sizeInterval)
+	c.size, c.largest, c.nextLook = sum, max(c.largest, sum), now+sizeInterval
 	if c.started > 0 && c.firstShrink == 0 && c.size < c.largest {
 		c.firstShrink = now - c.started
 	}
@@ -208,11 +207,14 @@ func (e *engine) measureDisturbance() error {
 	if err := c.watch(e.now()+e.scenario.Duration, unending); err != nil {
 		return err
 	}
+	if err := e.closeAndDrain(); err != nil {
+		return err
+	}
 	m.result.QuietLatency.Merge(m.result.AckLatency)
 	if err := e.beforeWindow(); err != nil {
 		return err
 	}
-	if err := c.start(); err != nil {
+	if err := errors.Join(e.startLoad(e.scenario.Rate), c.start()); err != nil {
 		return err
 	}
 	var busy time.Duration
@@ -227,17 +229,23 @@ func (e *engine) measureDisturbance() error {
 	if err := c.finish(); err != nil {
 		return err
 	}
-	m.close(e.now())
-	e.stopLoad(m.end)
-	e.rateGenerator(e.busy - busy)
-	if err := e.runUntil(never, e.answered); err != nil {
+	worked := e.busy - busy
+	if err := e.closeAndDrain(); err != nil {
 		return err
 	}
+	e.rateGenerator(worked)
 	if quiet, disturbed := m.result.QuietLatency.Count(), m.result.AckLatency.Count(); e.exhausted || min(quiet, disturbed) < leastSamples {
 		return fmt.Errorf("%d records were timed while it was quiet and %d during the clean-up, which took %s; p99 needs %d, "+
 			"and max_bytes must last: raise rate, duration, cleanup.bytes or max_bytes", quiet, disturbed, m.result.Window.Round(time.Millisecond), leastSamples)
 	}
 	return call(e.options.AfterWindow)
+}
+
+// closeAndDrain ends the window, and waits for every record that was due within it.
+func (e *engine) closeAndDrain() error {
+	e.meter.close(e.now())
+	e.stopLoad(e.meter.end)
+	return e.runUntil(never, e.answered)
 }
 
 // verifyCleanup allows time for the leftover to go.

@@ -21,10 +21,10 @@ func smallOperation(name string) Scenario {
 	s.Groups, s.Members, s.Topics, s.Partitions = min(s.Groups, 5), min(s.Members, 5), min(s.Topics, 3), min(s.Partitions, 100)
 	s.Warmup, s.Duration = 0, 50*time.Millisecond
 	if c := &s.Cleanup; c.Bytes > 0 {
-		c.Partitions, c.Bytes, c.SegmentBytes = 2, 3<<20, 1<<20
+		c.Partitions, c.Bytes, c.SegmentBytes, c.RecordBytes = 2, 3<<20, 1<<20, 4096
 	}
 	if s.Rate > 0 {
-		s.Rate, s.RecordsPerBatch, s.RecordBytes = 200_000, 200, 10 // enough for a p99 between two looks at the size
+		s.Rate, s.RecordsPerBatch, s.RecordBytes = 100_000, 500, 10 // enough for a p99 between two looks at the size
 	}
 	return s
 }

@@ -18,7 +18,7 @@ import (
 
 // fakeCluster returns brokers in memory, which must have no topic or group when the test ends.
 func fakeCluster(t testing.TB, brokers int) (*kfake.Cluster, Options) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(brokers), kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "20"}))
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(brokers), kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": "100"}))
 	if err != nil {
 		t.Fatal(err)
 	}
