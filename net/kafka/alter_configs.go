@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
-	"pandad/cluster/settings"
 	"pandad/reactor"
 )
 
@@ -41,7 +40,7 @@ func (s *Server) incrementalAlterConfigs(op *controlOp, q *kmsg.IncrementalAlter
 }
 
 func addEdit(a *cluster.Alteration, kind kmsg.IncrementalAlterConfigOp, name string, value *string) {
-	edit := cluster.Edit{Setting: settings.Setting{Name: name}, Op: kind}
+	edit := cluster.Edit{Name: name, Op: kind}
 	switch {
 	case a.Refusal != nil:
 		return

@@ -26,7 +26,7 @@ func readElsewhere(t *rapid.T, b Batch) raw.Batch {
 }
 
 func drawBatch(t *rapid.T) raw.Batch {
-	b := raw.NewBatch[string](now).Compressed(rapid.SampledFrom(raw.Codecs[:]).Draw(t, "codec")).From(raw.Producer{ID: 7, Epoch: 1, Sequence: 40})
+	b := raw.NewBatch[string](now).Compressed(rapid.SampledFrom(raw.Codecs).Draw(t, "codec")).From(raw.Producer{ID: 7, Epoch: 1, Sequence: 40})
 	for i := range rapid.IntRange(1, 12).Draw(t, "records") {
 		b.Records = append(b.Records, raw.Record{
 			Offset: int64(i), Timestamp: now + rapid.Int64Range(-500, 500).Draw(t, "time"), Key: []byte{byte(i)},

@@ -114,11 +114,11 @@ func insist[Reply interface {
 }](c *client, request kmsg.Request, code func(Reply) int16) Reply {
 	for {
 		var lost Reply
-		if reply := call[Reply](c, request); reply == lost {
-			continue
-		} else if code(reply) == 0 {
+		switch reply := call[Reply](c, request); {
+		case reply == lost:
+		case code(reply) == 0:
 			return reply
-		} else {
+		default:
 			c.retryChange(kmsg.NameForKey(request.Key()), "its partition", code(reply))
 		}
 	}
