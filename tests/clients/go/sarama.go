@@ -111,14 +111,15 @@ func (s saramaLibrary) delete(_ context.Context, topic string) error {
 }
 
 func (s saramaLibrary) get(_ context.Context, topic, name string) (string, error) {
-	entries, err := s.admin.DescribeConfig(sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{name}})
+	resource := sarama.ConfigResource{Type: sarama.TopicResource, Name: topic, ConfigNames: []string{name}}
+	results, err := s.admin.DescribeConfigs([]*sarama.ConfigResource{&resource}, sarama.DescribeConfigsOptions{})
 	if err != nil {
 		return "", err
 	}
-	if len(entries) != 1 {
-		return "", fmt.Errorf("got %d settings for %s", len(entries), name)
+	if len(results[0].Configs) != 1 {
+		return "", fmt.Errorf("describing %s gave %+v", name, results[0])
 	}
-	return entries[0].Value, nil
+	return results[0].Configs[0].Value, nil
 }
 
 func (s saramaLibrary) partitions(_ context.Context, topic string) (int, error) {

@@ -28,7 +28,8 @@ def consume(group: str, *topics: str) -> Iterator[str]:
         fetch_max_wait_ms=INTERVAL_MS,
     )
     while not input_has_ended():
-        for records in consumer.poll(INTERVAL_MS).values():
+        # If a poll times out in a rejoin that new metadata caused, the library never resumes that join.
+        for records in consumer.poll(INTERVAL_MS if consumer.assignment() else 60_000).values():
             yield from (record_line(r.topic, r.partition, r.offset, r.key, r.value) for r in records)
     consumer.close()
 
