@@ -13,7 +13,7 @@ const (
 )
 
 func (s *sequence) consumerGroupHeartbeat() {
-	g, c := s.someClient(func(g *group, c *client) bool { return c.modern && !slices.ContainsFunc(g.clients, g.waitingSilently) })
+	g, c := s.someClient(func(g *group, c *client) bool { return c.modern && g.mayUpgrade() })
 	if c == nil {
 		return
 	}
@@ -84,4 +84,11 @@ func (s *sequence) carryOn(g *group, c *client, q *kmsg.ConsumerGroupHeartbeatRe
 				q.MemberEpoch = s.pick[int32](leaveEpoch, staticLeaveEpoch)
 			}
 		})
+}
+
+// mayUpgrade is false while a newcomer may lack the last generation's protocol, on which Kafka's conversion fails.
+func (g *group) mayUpgrade() bool {
+	return g.kind != "classic" || !slices.ContainsFunc(g.clients, func(c *client) bool {
+		return g.waitingSilently(c) || g.state == preparing && g.has(c.id) && len(c.joined.Protocols) < 2
+	})
 }

@@ -42,6 +42,7 @@ var exemptions = []exemption{
 	{"Nothing to retry", "a topic that Metadata creates", on(createdAtOnce)},
 	{"Whole batches", "the end of a partition's answer", on(wholeBatchesOnly)},
 	{"Fetch sessions", "a session without partitions", on(noEmptySession)},
+	{"Fetch sessions", "a deleted topic", on(deletedInSession)},
 	{"Deleted records", "the greatest timestamp", deletedMaxTimestamp},
 	{"Sizes", "DescribeLogDirs", ownSizes},
 }

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,7 +33,8 @@ func (s *sequence) fetch() {
 	// Kafka spends the request's limit on partial batches too, so only a limit that fits no batch compares.
 	q.MaxBytes, q.Rack = s.mostly(q.MaxBytes, 0, 1), s.mostly("", "rack")
 	q.Topics = mapped(s.someTopics(), func(t raw.Topic) kmsg.FetchRequestTopic {
-		return kmsg.FetchRequestTopic{Topic: t.Name, TopicID: t.ID, Partitions: mapped(s.somePartitions(t), func(index int32) kmsg.FetchRequestTopicPartition {
+		id := cmp.Or(t.ID, topicID("zero")) // on which Kafka fails the whole request
+		return kmsg.FetchRequestTopic{Topic: t.Name, TopicID: id, Partitions: mapped(s.somePartitions(t), func(index int32) kmsg.FetchRequestTopicPartition {
 			p := kmsg.NewFetchRequestTopicPartition()
 			p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = index, s.someOffset(t, index), s.someLeaderEpoch()
 			p.LastFetchedEpoch, p.PartitionMaxBytes = s.mostly[int32](-1, 0, 0, 1), s.mostly[int32](1<<20, 0, 1)
@@ -67,7 +69,7 @@ func (s *sequence) fetchInSession(q *kmsg.FetchRequest) {
 				return kmsg.FetchRequestForgottenTopic{Topic: t.Name, TopicID: t.ID, Partitions: partitions}
 			})
 		})
-	// pandad keeps no session for a name that is too long, and Kafka's breaks on the id zero.
+	// pandad keeps no session for a name that is too long.
 	keep(&q.Topics, func(t kmsg.FetchRequestTopic) bool { return !slices.Contains(invalidTopics, t.Topic) })
 	keep(&q.ForgottenTopics, func(t kmsg.FetchRequestForgottenTopic) bool { return !slices.Contains(invalidTopics, t.Topic) })
 	s.spoil(15,

@@ -13,7 +13,7 @@ import (
 // that chance seldom reaches. Each sequence ends with one.
 var lastSteps = []func(*sequence){
 	(*sequence).produceMisnumbered, (*sequence).repeatPartition, (*sequence).subscribeByRegex,
-	(*sequence).askForTheAbsent, (*sequence).deleteLatestRecord,
+	(*sequence).askForTheAbsent, (*sequence).askForTheDeleted,
 }
 
 // freshPartition is empty, in a new topic.
@@ -70,9 +70,15 @@ func (s *sequence) askForTheAbsent() {
 	s.send(setConfig(kmsg.ConfigResourceTypeTopic, deadLetterSetting, "true", name))
 }
 
-func (s *sequence) deleteLatestRecord() {
+func (s *sequence) askForTheDeleted() {
 	const maxTimestamp = -3
+	inSession := raw.Fetch(raw.FetchVersion, s.freshPartition().At(0))
+	inSession.SessionID, inSession.SessionEpoch = s.session.id, 0
+	s.send(inSession)
 	p := s.freshPartition("compression.type=zstd")
+	inSession.SessionID, inSession.SessionEpoch, inSession.Topics = sameSession, 1, nil
+	s.send(inSession)
+
 	b := raw.NewBatch(s.pastTime(), strings.Repeat("later ", 100), "earlier")
 	b.Records[0].Timestamp++
 	s.send(raw.Produce(raw.ProduceVersion, -1, p.With(b)))
