@@ -3,6 +3,7 @@ package storage
 import (
 	"path"
 	"slices"
+	"time"
 
 	"pandad/reactor"
 )
@@ -114,13 +115,40 @@ func (l *Log) awaitReplaceSegments(f *reactor.Flow, first, end *segment, segment
 		also()
 	}
 	err := l.awaitEdit(f, func() { l.awaitBetweenReads(f, replace) })
+	var bytes int64
+	for _, old := range replaced {
+		bytes += old.size()
+	}
 	for _, old := range replaced {
 		if err == nil {
+			l.awaitShrink(f, old, max(minShrinkStep, reactor.AlignUp(bytes/maxShrinkSteps)))
 			err = l.awaitRemoveFiles(f, old)
 		}
 	}
 	l.store.space.check()
 	return err
+}
+
+// Freeing many blocks at once holds up commits for milliseconds where the file system discards them.
+const (
+	minShrinkStep  = 1 << 20
+	maxShrinkSteps = 1024
+	shrinkPause    = time.Millisecond
+)
+
+// awaitShrink frees most of a file that is about to be removed, a step at a time.
+func (l *Log) awaitShrink(f *reactor.Flow, seg *segment, step int64) {
+	if seg.size() <= step {
+		return
+	}
+	// The removal reports any error.
+	_ = awaitWithFile(f, reactor.Open, l.key.segmentPath(seg.name()), func(fd reactor.FD, size int64) error {
+		for size -= step; size > 0 && !l.interrupted() && !l.store.space.full; size -= step {
+			f.Await(reactor.Op{Kind: reactor.Truncate, FD: fd, Size: reactor.AlignDown(size)})
+			f.AwaitDelay(shrinkPause)
+		}
+		return nil
+	})
 }
 
 func (l *Log) awaitRemoveFiles(f *reactor.Flow, seg *segment) error {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"pandad/bench/apache"
 	"pandad/bench/child"
 	"pandad/bench/compare/machine"
@@ -115,7 +117,8 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	}
 	if c.external() {
 		c.results.Method = append(c.results.Method, externalMethod)
-		return nil
+		c.results.RunningKafka = strings.Join(c.kafkaAddresses, ",")
+		return c.reachRunning(ctx)
 	}
 	if err := c.addVersion(ctx, report.Pandad, c.pandad, "version"); err != nil {
 		return err
@@ -138,6 +141,18 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 		return err
 	}
 	return c.warmMemory.Refill()
+}
+
+// reachRunning names the brokers that are already running, and fails unless all of them answer.
+func (c *comparison) reachRunning(ctx context.Context) error {
+	for _, contender := range c.contenders {
+		at, b := strings.Join(contender.addresses, ","), broker{addresses: contender.addresses}
+		if err := b.withClient(func(client *kgo.Client) error { return client.Ping(ctx) }); err != nil {
+			return fmt.Errorf("%s at %s does not answer: %w", contender.name, at, err)
+		}
+		c.addFact(contender.name, "already running at "+at)
+	}
+	return nil
 }
 
 // probeLimits finds out whether cgroups and priorities are permitted.

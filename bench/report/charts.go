@@ -231,7 +231,7 @@ func (s *Section) charts() []*lineChart {
 // ratioChart has a bar from parity for every ratio that bears on a target.
 type ratioChart struct {
 	Height, Bottom, Parity float64
-	Caption                string
+	Baseline, Caption      string
 	Ticks                  []tick
 	Bars                   []bar
 }
@@ -243,10 +243,10 @@ type bar struct {
 
 func (r *Results) ratioChart() ratioChart {
 	const firstRow, rowHeight = 62, 20
-	chart := ratioChart{Caption: "Lines span the runs; diamonds are targets."}
+	chart := ratioChart{Baseline: r.Baseline(), Caption: "Lines span the runs; diamonds are targets."}
 	values := []float64{1}
 	for _, s := range r.Sections {
-		if s.Name == Throughput || s.Name == Latency && len(chart.Bars) == 0 {
+		if r.RunningKafka == "" && (s.Name == Throughput || s.Name == Latency && len(chart.Bars) == 0) {
 			chart.Caption = "pandad flushes every write (" + s.flush() + "); Kafka does not. " + chart.Caption
 		}
 		for _, row := range s.ratios() {

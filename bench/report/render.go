@@ -171,7 +171,7 @@ func (r *Results) WriteMarkdown(w io.Writer) error {
 	text.WriteString(r.tally() + " Figures are medians. An advantage above 1× is pandad's; its range is from the least to the most favourable pair of runs.\n")
 	for _, s := range r.Sections {
 		fmt.Fprintf(&text, "\n### %s\n\n", escape.Replace(s.heading()))
-		text.WriteString("| Scenario | pandad | Kafka as shipped | Advantage | Range | Target | Verdict | Kafka flushing | Advantage |\n|---|--:|--:|--:|--:|--:|---|--:|--:|\n")
+		text.WriteString("| Scenario | pandad | " + escape.Replace(r.Baseline()) + " | Advantage | Range | Target | Verdict | Kafka flushing | Advantage |\n|---|--:|--:|--:|--:|--:|---|--:|--:|\n")
 		for _, row := range s.ratios() {
 			for _, cell := range []string{
 				row.Label(), row.Ours.String(), row.Kafka.String(), row.Advantage.String(), row.Advantage.Spread(),

@@ -40,10 +40,20 @@ type Results struct {
 	Started time.Time     `json:"started"`
 	Elapsed time.Duration `json:"elapsed_ns"`
 	// Complete is false while the comparison runs, and after an interruption.
-	Complete bool       `json:"complete"`
-	Facts    []Fact     `json:"facts"`
-	Method   []string   `json:"method"`
-	Sections []*Section `json:"sections"`
+	Complete bool `json:"complete"`
+	// RunningKafka is the address of a Kafka that was already running, whose settings are unknown.
+	RunningKafka string     `json:"running_kafka,omitempty"`
+	Facts        []Fact     `json:"facts"`
+	Method       []string   `json:"method"`
+	Sections     []*Section `json:"sections"`
+}
+
+// Baseline names the Kafka that the targets are against.
+func (r *Results) Baseline() string {
+	if r.RunningKafka != "" {
+		return "Kafka at " + r.RunningKafka
+	}
+	return "Kafka as shipped"
 }
 
 // Fact is a line about the hardware, a version or a setting.

@@ -23,7 +23,11 @@ const (
 	exitUsage   = 2 // the command line did not parse
 )
 
+// heapFloor makes the collector wait for at least this much garbage. It is never touched, so it takes no memory.
+const heapFloor = 16 << 20
+
 func main() {
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	root := &cobra.Command{
 		Use:   "pandad",
 		Short: "A Kafka-protocol broker that flushes every write before it acknowledges it",

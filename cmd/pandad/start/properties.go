@@ -60,6 +60,9 @@ func (o *options) loadProperties(text []byte) error {
 			return fmt.Errorf("%q cannot be honoured, as pandad has no TLS, login or permissions; remove it to serve without", key)
 		}
 	}
+	if node, old := file["node.id"], file["broker.id"]; node != "" && old != "" && node != old {
+		return fmt.Errorf("node.id is %q, but broker.id is %q; remove one", node, old)
+	}
 	if id := cmp.Or(file["node.id"], file.take("broker.id")); id != "" {
 		file["node.id"] = id
 	}

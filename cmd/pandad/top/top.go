@@ -66,11 +66,14 @@ func measure(ctx context.Context, admin *client.Client, interval time.Duration) 
 	return compare(before, after), err
 }
 
-// terminalSize is boundless where the output has no size.
+// pipedWidth holds the widest table.
+const pipedWidth = 160
+
+// terminalSize has no bound on the height where the output has no size.
 func terminalSize() (width, height int) {
 	width, height, err := term.GetSize(int(os.Stdout.Fd()))
 	if err != nil || width == 0 || height == 0 {
-		return math.MaxInt, math.MaxInt
+		return pipedWidth, math.MaxInt
 	}
 	return width, height
 }

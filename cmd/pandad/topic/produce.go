@@ -160,6 +160,8 @@ func (p *producer) explain(line int, err error) error {
 		return fmt.Errorf("line %d or its batch is too large; --max-message-bytes (%d) must be above the longest line and within the topic's max.message.bytes", line, p.maxMessageBytes)
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return missingTopic(p.topic)
+	case errors.Is(err, kerr.InvalidRecord):
+		return fmt.Errorf("line %d or another of its batch was refused as INVALID_RECORD; a compacted topic needs a key on every line", line)
 	case errors.Is(err, kgo.ErrRecordTimeout):
 		return fmt.Errorf("line %d was not acknowledged within %s and may or may not be stored: %w", line, p.timeout, err)
 	}
