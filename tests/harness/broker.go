@@ -25,6 +25,11 @@ type Options struct {
 	Memory  string
 	Set     []string // "key=value"
 	Flags   []string // any others
+
+	Seeds    []string
+	PeerPort int
+	Rack     string
+
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
 }
@@ -49,6 +54,11 @@ func (o *Options) args(t testing.TB) []string {
 	add("--cpus", o.CPUs)
 	add("--io", o.IO)
 	add("--memory", o.Memory)
+	add("--seeds", strings.Join(o.Seeds, ","))
+	if o.PeerPort != 0 {
+		add("--peer-port", strconv.Itoa(o.PeerPort))
+	}
+	add("--rack", o.Rack)
 	for _, setting := range o.Set {
 		add("--set", setting)
 	}
@@ -60,6 +70,7 @@ func (o *Options) args(t testing.TB) []string {
 type Broker struct {
 	Options // of the next Start; DataDir and Port are filled in by the first
 	Addr    string
+	ID      int32
 
 	t   testing.TB
 	run *process
@@ -79,13 +90,40 @@ func Start(t testing.TB, opts Options) *Broker {
 // Start starts a stopped broker again, on the same directory and port.
 func (b *Broker) Start() {
 	b.t.Helper()
+	b.Launch()
+	b.AwaitReady()
+}
+
+// Launch is Start without the wait, for a broker that needs others to get ready.
+func (b *Broker) Launch() {
+	b.t.Helper()
 	b.run = launch(b.t, &b.Options)
+}
+
+// Ready reports whether the latest run has printed its ready line.
+func (b *Broker) Ready() bool { return closed(b.process().ready) }
+
+// Running reports whether the latest run has yet to exit.
+func (b *Broker) Running() bool { return !closed(b.process().exited) }
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// AwaitReady waits for a launched broker.
+func (b *Broker) AwaitReady() {
+	b.t.Helper()
 	if !b.run.awaitReady() {
 		b.t.Fatalf("pandad exited with code %d before it was ready", b.run.awaitExit())
 	}
 	addr, err := netip.ParseAddrPort(b.run.addr)
 	check.NoError(b.t, err)
-	b.Addr, b.Port = b.run.addr, int(addr.Port())
+	b.Addr, b.Port, b.ID = b.run.addr, int(addr.Port()), b.run.id
 }
 
 // Stop sends SIGTERM and expects exit code 0.
@@ -101,6 +139,15 @@ func (b *Broker) Kill() {
 	if code := b.AwaitExit(); code != -1 {
 		b.t.Fatalf("pandad had already exited with code %d", code)
 	}
+}
+
+// Wipe empties a stopped broker's directory, as a new disk would.
+func (b *Broker) Wipe() {
+	b.t.Helper()
+	if b.Running() {
+		b.t.Fatal("cannot wipe a running broker")
+	}
+	check.NoError(b.t, os.RemoveAll(b.DataDir))
 }
 
 // AwaitExit waits for the broker to exit by itself and returns its exit code.

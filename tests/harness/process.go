@@ -26,6 +26,7 @@ type process struct {
 	stderrPath string
 	addr       string        // set before ready closes
 	adminURL   string        // likewise
+	id         int32         // likewise
 	ready      chan struct{} // closed at the "ready" line
 	exited     chan struct{} // closed once cmd.ProcessState is set
 	awaited    bool          // the test has seen the exit
@@ -69,6 +70,8 @@ func (p *process) watch(stdout *bufio.Scanner) {
 			p.addr = strings.TrimSpace(addr)
 		} else if url, ok := strings.CutPrefix(stdout.Text(), "admin: "); ok {
 			p.adminURL = url
+		} else if id, ok := strings.CutPrefix(stdout.Text(), "node: "); ok {
+			_, _ = fmt.Sscan(id, &p.id) // no broker has the id 0 that a failure leaves
 		} else if stdout.Text() == "ready" {
 			close(p.ready)
 		}
