@@ -3,6 +3,7 @@ package reactor
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // BlockSize is the alignment of every file offset, length and buffer in a Read or Write.
@@ -25,7 +26,13 @@ const (
 	Recv
 	// Send waits until some of Vec is sent. N may be short.
 	Send
+	// Connect dials Path, which is "host:port", and fails after ConnectTimeout at the latest.
+	// N is the new socket, which is like an accepted one. Any reactor of the process may use it.
+	Connect
 )
+
+// ConnectTimeout bounds a Connect, with the look-up of its host's name.
+const ConnectTimeout = time.Second
 
 // File operations. Paths are relative to the back end's root directory, which is ".".
 // A file's bytes and size are durable after Sync or WriteSync, a directory's entries after SyncDir.
@@ -94,7 +101,7 @@ type Op struct {
 
 	N     int
 	Names []string
-	// Err is a syscall.Errno, io.ErrShortWrite or a FlushError.
+	// Err is a syscall.Errno, io.ErrShortWrite or a FlushError. That of a Connect may also be about its Path.
 	Err error
 }
 

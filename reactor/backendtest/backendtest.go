@@ -33,7 +33,7 @@ func Run(t *testing.T, factory Factory) {
 			t.Fatalf("got %v, want ENOENT", err)
 		}
 	})
-	for _, cases := range [][]testCase{fileCases, socketCases, loopCases} {
+	for _, cases := range [][]testCase{fileCases, socketCases, connectCases, loopCases} {
 		for _, c := range cases {
 			t.Run(c.name, func(t *testing.T) {
 				root := t.TempDir()

@@ -101,6 +101,14 @@ func (h *harness) congest(fd reactor.FD) (sent []byte, waiting *reactor.Op) {
 	}
 }
 
+func (h *harness) checkNewSocket(fd reactor.FD) {
+	noDelay, err := unix.GetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NODELAY)
+	h.check(err)
+	h.equal("TCP_NODELAY", noDelay, 1)
+	h.equal("descriptor flags", h.fcntl(fd, unix.F_GETFD), unix.FD_CLOEXEC)
+	h.equal("O_NONBLOCK", h.fcntl(fd, unix.F_GETFL)&unix.O_NONBLOCK, unix.O_NONBLOCK)
+}
+
 // accept also checks that nothing is remembered about descriptors, which each round reuses.
 func accept(h *harness) {
 	for _, flags := range []int{0, unix.SOCK_NONBLOCK, 0} {
@@ -111,10 +119,7 @@ func accept(h *harness) {
 		h.check(op.Err)
 		server := reactor.FD(op.N)
 
-		noDelay, err := unix.GetsockoptInt(op.N, unix.IPPROTO_TCP, unix.TCP_NODELAY)
-		h.check(err)
-		h.equal("TCP_NODELAY", noDelay, 1)
-		h.equal("descriptor flags", h.fcntl(server, unix.F_GETFD), unix.FD_CLOEXEC)
+		h.checkNewSocket(server)
 
 		recv := h.park(h.recvOp(server, block))
 		h.run(sendOp(client, h.noise(1)))

@@ -30,15 +30,12 @@ func (w *workers) initWorkers(files *files, waker *waker) {
 	w.results = make(chan *reactor.Op, maxWorkers)
 }
 
-// Offload gives a file operation to the disk workers, which call Wake when it is ready for Collect.
-func (w *workers) Offload(op *reactor.Op) {
+func (w *workers) startWork(op *reactor.Op) {
 	w.waiting.Push(op)
 	w.dispatch()
 }
 
-// Collect appends the operations that the workers have finished to done.
-// A back end calls it after each wait, since the wait may have consumed a worker's Wake.
-func (w *workers) Collect(done []*reactor.Op) []*reactor.Op {
+func (w *workers) collectWork(done []*reactor.Op) []*reactor.Op {
 	for range len(w.results) {
 		done = append(done, <-w.results)
 		w.busy--

@@ -45,7 +45,7 @@ func (r *request) complete(err error) {
 
 func (b *backend) runTurn() {
 	b.runnable = false
-	if b.reactor.Stopped() {
+	if b.reactor.Stopped() || b.process.paused {
 		return
 	}
 	b.world.turning = true
@@ -85,6 +85,8 @@ func (b *backend) Submit(op *reactor.Op) {
 		lookUp[*listener](b.process, op.FD).submit(r)
 	case reactor.Recv, reactor.Send:
 		lookUp[*socket](b.process, op.FD).submit(r)
+	case reactor.Connect:
+		b.process.connect(r)
 	default:
 		b.process.disk.submit(r)
 	}
@@ -145,7 +147,7 @@ func (b *backend) Now() time.Duration {
 	return b.world.now
 }
 
-func (b *backend) WallTime() time.Time { return b.world.WallTime() }
+func (b *backend) WallTime() time.Time { return b.world.WallTime().Add(b.process.ClockError) }
 
 func (b *backend) Map(size int) []byte {
 	// The allocator's size classes align whole blocks in practice, but do not promise to.

@@ -19,15 +19,14 @@ type Conn struct {
 // onClose is called once if the process refuses, closes or resets the connection before the test does.
 func (p *Process) Dial(onData func([]byte), onClose func()) *Conn {
 	c := &Conn{world: p.world, onData: onData, onClose: onClose}
-	c.socket = &socket{world: p.world, client: c}
+	c.socket = &socket{world: p.world, carrier: c}
 	c.transmit.run, c.deliver.run = c.transmitFragment, c.deliverFragment
 	p.world.After(p.world.draw(p.world.Network), func() {
 		if p.listener.ended {
 			c.socket.abort()
 			return
 		}
-		p.listener.backlog = append(p.listener.backlog, c.socket)
-		p.listener.serve()
+		p.listener.admit(c.socket)
 	})
 	return c
 }

@@ -25,15 +25,16 @@ type Disk struct {
 	// BytesWritten and BytesRead count what writes and reads asked for.
 	BytesWritten, BytesRead int64
 
-	world   *World
-	process *Process
-	root    *node
-	moves   []*move // unflushed, in order of effect
-	used    int64
-	filler  int64
-	faults  [faultKinds]int // how many operations until one fails; 0 for none
-	hook    func()
-	hookAt  int
+	world        *World
+	process      *Process
+	root         *node
+	moves        []*move // unflushed, in order of effect
+	used         int64
+	filler       int64
+	faults       [faultKinds]int // how many operations until one fails; 0 for none
+	hook         func()
+	hookAt       int
+	stalledUntil time.Duration
 }
 
 // NewDisk returns an empty disk of a terabyte.
@@ -84,7 +85,7 @@ func (d *Disk) submit(submitted *request) {
 		d.Observe(op, path)
 	}
 	r.release = r.finish
-	r.due = d.world.now + d.world.draw(d.Latency)
+	r.due = max(d.world.now, d.stalledUntil) + d.world.draw(d.Latency)
 	r.next(r.takeEffect)
 }
 

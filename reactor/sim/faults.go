@@ -3,6 +3,7 @@ package sim
 import (
 	"maps"
 	"path"
+	"time"
 
 	"pandad/reactor"
 )
@@ -39,6 +40,9 @@ func (d *Disk) strikes(fault Fault) bool {
 // It replaces a hook that is still waiting for its operation.
 func (d *Disk) AtOperation(n int, hook func()) { d.hookAt, d.hook = d.Operations+n, hook }
 
+// Stall keeps the operations that are submitted from now on from completing until duration has passed.
+func (d *Disk) Stall(duration time.Duration) { d.stalledUntil = d.world.now + duration }
+
 // Fill has somebody else take all but leave bytes of the free space.
 func (d *Disk) Fill(leave int64) { d.filler += max(0, d.Free()-leave) }
 
@@ -64,8 +68,10 @@ func (w *World) someOf() func() bool {
 }
 
 // PowerLoss kills the disk's process, if it has one, and settles all that is unflushed.
+// Another process may not learn that a connection has ended until it sends.
 func (d *Disk) PowerLoss(survival Survival) {
 	if d.process != nil {
+		d.process.silence()
 		d.process.Kill()
 	}
 	coin := d.world.someOf

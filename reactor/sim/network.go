@@ -45,6 +45,11 @@ func (l *listener) serve() {
 	}
 }
 
+func (l *listener) admit(s *socket) {
+	l.backlog = append(l.backlog, s)
+	l.serve()
+}
+
 func (l *listener) shutdown() {
 	l.ended = true
 	for _, s := range l.backlog {
@@ -56,15 +61,23 @@ func (l *listener) shutdown() {
 
 func (l *listener) busy() bool { return l.pending > 0 }
 
+// carrier moves a socket's bytes: a Conn, or a wire to another process.
+type carrier interface {
+	// transmitSoon is called when the socket has room for more input.
+	transmitSoon()
+	// deliverSoon is called when the socket has output, or has ended.
+	deliverSoon()
+}
+
 // socket is the process's end of a connection.
 type socket struct {
 	world    *World
-	client   *Conn
+	carrier  carrier
 	received bytes.Buffer
 	sent     bytes.Buffer
 	recv     half
 	send     half
-	eof      bool // the client's close has arrived
+	eof      bool // the other end's close has arrived
 	ended    bool // by the process
 	reset    bool
 }
@@ -108,7 +121,7 @@ func (s *socket) tryRecv(r *request) bool {
 		r.complete(syscall.ECONNRESET)
 	case s.received.Len() > 0:
 		r.op.N = copy(r.op.Buf, s.received.Next(len(r.op.Buf)))
-		s.client.transmitSoon()
+		s.carrier.transmitSoon()
 		r.complete(nil)
 	case s.eof || s.ended:
 		r.complete(nil)
@@ -131,7 +144,7 @@ func (s *socket) trySend(r *request) bool {
 			s.sent.Write(piece[:taken])
 			left -= taken
 		}
-		s.client.deliverSoon()
+		s.carrier.deliverSoon()
 		r.complete(nil)
 	default:
 		return false
@@ -142,7 +155,7 @@ func (s *socket) trySend(r *request) bool {
 func (s *socket) shutdown() {
 	s.ended = true
 	s.unblock(&s.recv, &s.send)
-	s.client.deliverSoon()
+	s.carrier.deliverSoon()
 }
 
 // abort resets the connection, losing what is on its way in both directions.

@@ -15,6 +15,8 @@ type Process struct {
 	Reactors []*reactor.Reactor
 	// Listener accepts what Dial connects.
 	Listener reactor.FD
+	// ClockError is how far its calendar clock is ahead. It may change at any time.
+	ClockError time.Duration
 
 	world    *World
 	disk     *Disk
@@ -22,6 +24,8 @@ type Process struct {
 	// descriptors is indexed by FD. A closed one is nil and never reused, so every late use is caught.
 	descriptors []descriptor
 	listener    *listener
+	host        string // as given to Listen
+	paused      bool
 }
 
 // descriptor is an *openFile, a *listener or a *socket.
@@ -49,6 +53,21 @@ func (d *Disk) Start(shards int) *Process {
 
 // Alive reports whether the process has not been killed.
 func (p *Process) Alive() bool { return p.disk.process == p }
+
+// Pause gives the reactors no turn until Resume. Their clocks run on, and so do the operations that they submitted.
+func (p *Process) Pause() { p.paused = true }
+
+// Resume ends a Pause.
+func (p *Process) Resume() {
+	p.paused = false
+	p.wake()
+}
+
+func (p *Process) wake() {
+	for _, b := range p.backends {
+		b.Wake()
+	}
+}
 
 // RunFlow runs the world until body, a flow on shard, returns, and reports whether it did.
 // It does not if the process dies first, or if a virtual hour passes.
@@ -82,12 +101,11 @@ func (p *Process) Kill() {
 	for _, r := range p.Reactors {
 		r.Close()
 	}
-	p.listener.shutdown()
 	for _, d := range p.descriptors {
 		if s, ok := d.(*socket); ok && p.world.oneIn(2) {
 			s.abort()
-		} else if ok {
-			s.shutdown()
+		} else if e, ok := d.(endpoint); ok {
+			e.shutdown()
 		}
 	}
 }

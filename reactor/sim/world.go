@@ -46,6 +46,9 @@ type World struct {
 	trace   uint64
 	disks   []*Disk
 	turning bool
+
+	listeners map[string]*listener // by address
+	links     map[[2]string]*Link
 }
 
 // NewWorld returns an empty world at time zero.
@@ -55,6 +58,8 @@ func NewWorld(seed uint64) *World {
 		Network:      Delay{Min: 5 * time.Microsecond, Max: 200 * time.Microsecond, Stall: 10 * time.Millisecond, StallOneIn: 200},
 		SocketBuffer: 64 << 10,
 		random:       rand.New(rand.NewPCG(seed, 0x70616e646164)),
+		listeners:    map[string]*listener{},
+		links:        map[[2]string]*Link{},
 	}
 }
 
@@ -81,9 +86,7 @@ func (w *World) RunUntil(limit time.Duration, done func() bool) bool {
 	deadline := w.now + min(limit, never-w.now)
 	for _, d := range w.disks {
 		if d.process != nil {
-			for _, b := range d.process.backends {
-				b.Wake()
-			}
+			d.process.wake()
 		}
 	}
 	for !done() {
