@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"pandad/cmd/pandad/display"
 	"pandad/net/admin/client"
 	"pandad/net/admin/status"
 )
@@ -94,7 +95,7 @@ func draw(shown frame, addr string) {
 	width, height := terminalSize()
 	lines := render(shown.report, addr, screen{width: width, height: height, styled: true})
 	if shown.err != nil {
-		lines = []string{clip("trying again, q quits: "+printable(shown.err.Error()), width)}
+		lines = []string{clip("trying again, q quits: "+display.Printable(shown.err.Error()), width)}
 	}
 	// Each line is cleared before it is written: clearing after a full line would erase its last character.
 	fmt.Print(home + clearLine + strings.Join(lines, "\r\n"+clearLine))

@@ -3,18 +3,16 @@ package top
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"math"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"pandad/cmd/pandad/display"
 	"pandad/net/admin/client"
 )
 
@@ -47,7 +45,7 @@ requests. q quits. When the output is not a terminal, it prints once.`,
 			return err
 		}
 		if *asJSON {
-			return writeJSON(cmd.OutOrStdout(), report)
+			return display.JSON(cmd.OutOrStdout(), report)
 		}
 		width, _ := terminalSize()
 		_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(render(report, admin.Addr, screen{width: width, height: math.MaxInt}), "\n"))
@@ -76,18 +74,4 @@ func terminalSize() (width, height int) {
 		return pipedWidth, math.MaxInt
 	}
 	return width, height
-}
-
-// JSON lets these characters through, and a terminal may obey them.
-var upperControls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
-
-func writeJSON(out io.Writer, report Report) error {
-	encoded, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(out, upperControls.ReplaceAllStringFunc(string(encoded), func(control string) string {
-		return fmt.Sprintf(`\u%04x`, []rune(control)[0])
-	}))
-	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"pandad/cmd/pandad/display"
 	"pandad/net/admin/status"
 	"pandad/reactor/meter"
 )
@@ -108,7 +109,7 @@ func TestAnyReportFitsAnyScreenAsPlainText(t *testing.T) {
 
 		var encoded strings.Builder
 		var decoded Report
-		if err := writeJSON(&encoded, r); err != nil || strings.ContainsAny(encoded.String(), "\x1b\u009b") {
+		if err := display.JSON(&encoded, r); err != nil || strings.ContainsAny(encoded.String(), "\x1b\u009b") {
 			t.Fatalf("%v: %q", err, &encoded)
 		}
 		if err := json.Unmarshal([]byte(encoded.String()), &decoded); err != nil || decoded.HotClients[0].ClientID != id {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"pandad/cmd/pandad/display"
 	"pandad/net/admin/status"
 )
 
@@ -19,7 +19,7 @@ const (
 // render returns the report's lines, no more and no wider than the screen holds.
 func render(r Report, addr string, on screen) []string {
 	heading := fmt.Sprintf("pandad %s  %s  over %s  heap %s  GC %s, paused %s",
-		printable(addr), r.At.Local().Format(time.TimeOnly), duration(r.Interval), size(r.HeapBytes), percent(r.GC), duration(r.GCPauses))
+		display.Printable(addr), r.At.Local().Format(time.TimeOnly), duration(r.Interval), size(r.HeapBytes), percent(r.GC), duration(r.GCPauses))
 	if on.styled {
 		heading += "  q quits"
 	}
@@ -99,17 +99,11 @@ func slowTable(requests []SlowRequest, now time.Time) table {
 	return t
 }
 
-// printable escapes all but printable ASCII, so that text can neither steer the terminal nor upset the columns.
-func printable(text string) string {
-	quoted := strconv.QuoteToASCII(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
-
 func name(text string) string {
 	if text == "" {
 		return "-"
 	}
-	return clip(printable(text), maxNameWidth)
+	return clip(display.Printable(text), maxNameWidth)
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

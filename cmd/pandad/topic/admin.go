@@ -10,31 +10,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"pandad/cmd/pandad/connection"
 	"pandad/cmd/pandad/keyvalue"
 )
 
-// administer runs requests that together must finish within the time-out.
-func (c *connection) administer(ctx context.Context, requests func(context.Context, *kadm.Client) error) error {
-	client, err := c.open(ctx)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	return requests(ctx, kadm.NewClient(client))
-}
-
-func createCommand(c *connection) *cobra.Command {
+func createCommand(c *connection.Flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create TOPIC...",
 		Short: "Create topics",
 		Example: `  pandad topic create orders
-  pandad topic create clicks views --partitions 12 --set max.message.bytes=4194304`,
+  pandad topic create clicks views --partitions 12 --replicas 3 --set max.message.bytes=4194304`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	const brokerDefault = -1
 	partitions := cmd.Flags().Int32P("partitions", "p", brokerDefault, "`N` partitions; -1 takes the broker's num.partitions")
+	replicas := cmd.Flags().Int16P("replicas", "r", brokerDefault, "`N` copies of each partition; -1 takes the default, which is 3 with three or more brokers")
 	ifNotExists := cmd.Flags().Bool("if-not-exists", false, "succeed when a topic exists already")
 	overrides := keyvalue.Flag{}
 	cmd.Flags().Var(overrides, "set", "set a topic setting by its Kafka name; repeatable")
@@ -44,8 +34,8 @@ func createCommand(c *connection) *cobra.Command {
 		for name, value := range overrides {
 			configs[name] = &value
 		}
-		return c.administer(cmd.Context(), func(ctx context.Context, admin *kadm.Client) error {
-			replies, err := admin.CreateTopics(ctx, *partitions, brokerDefault, configs, names...)
+		return c.Administer(cmd.Context(), func(ctx context.Context, admin *kadm.Client) error {
+			replies, err := admin.CreateTopics(ctx, *partitions, *replicas, configs, names...)
 			if err != nil {
 				return fmt.Errorf("create topics: %w", err)
 			}
@@ -57,7 +47,7 @@ func createCommand(c *connection) *cobra.Command {
 				case *ifNotExists && errors.Is(reply.Err, kerr.TopicAlreadyExists):
 					fmt.Fprintln(cmd.OutOrStdout(), "exists", reply.Topic)
 				default:
-					failures = append(failures, creationError(reply))
+					failures = append(failures, fmt.Errorf("cannot create %q: %w", reply.Topic, connection.Refusal(reply.Err, reply.ErrMessage)))
 				}
 			}
 			return errors.Join(failures...)
@@ -66,22 +56,14 @@ func createCommand(c *connection) *cobra.Command {
 	return cmd
 }
 
-// creationError prefers the broker's own words to the error code's general ones.
-func creationError(reply kadm.CreateTopicResponse) error {
-	if code, ok := errors.AsType[*kerr.Error](reply.Err); ok && reply.ErrMessage != "" {
-		return fmt.Errorf("cannot create %q: %s (%s)", reply.Topic, reply.ErrMessage, code.Message)
-	}
-	return fmt.Errorf("cannot create %q: %w", reply.Topic, reply.Err)
-}
-
-func listCommand(c *connection) *cobra.Command {
+func listCommand(c *connection.Flags) *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
 		Short:   "List topics",
 		Example: "  pandad topic list --brokers 127.0.0.1:9092",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return c.administer(cmd.Context(), func(ctx context.Context, admin *kadm.Client) error {
+			return c.Administer(cmd.Context(), func(ctx context.Context, admin *kadm.Client) error {
 				topics, err := admin.ListTopics(ctx)
 				if err != nil {
 					return fmt.Errorf("list topics: %w", err)

@@ -12,11 +12,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"pandad/cmd/pandad/connection"
 )
 
 // consumer is one run of "pandad topic consume".
 type consumer struct {
-	*connection
+	*connection.Flags
 	topic     string
 	partition int32
 	from      position
@@ -31,8 +33,8 @@ type consumer struct {
 // span is the first offset to print, and the partition's end when the command began.
 type span struct{ first, end int64 }
 
-func consumeCommand(conn *connection) *cobra.Command {
-	c := &consumer{connection: conn}
+func consumeCommand(conn *connection.Flags) *cobra.Command {
+	c := &consumer{Flags: conn}
 	cmd := &cobra.Command{
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records",
@@ -63,7 +65,7 @@ func (c *consumer) run(ctx context.Context, stdout io.Writer) error {
 		return fmt.Errorf("--format %q: %w", c.format, err)
 	}
 	// A transaction's marker may hold a partition's last offset.
-	client, err := c.open(ctx, kgo.KeepControlRecords(), kgo.FetchMaxWait(c.timeout/2))
+	client, err := c.Open(ctx, kgo.KeepControlRecords(), kgo.FetchMaxWait(c.Timeout/2))
 	if err != nil {
 		return err
 	}
@@ -120,7 +122,7 @@ func (c *consumer) assign(ctx context.Context, client *kgo.Client) error {
 }
 
 func (c *consumer) listOffsets(ctx context.Context, admin *kadm.Client) (starts, ends map[int32]kadm.ListedOffset, err error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	first, err := admin.ListStartOffsets(ctx, c.topic)
 	if err := cmp.Or(err, first.Error()); err != nil {
@@ -133,7 +135,7 @@ func (c *consumer) listOffsets(ctx context.Context, admin *kadm.Client) (starts,
 // poll waits for records. The client retries a dead broker for ever, so after
 // a silence poll checks whether the topic is merely idle.
 func (c *consumer) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, error) {
-	patience, cancel := context.WithTimeout(ctx, c.timeout)
+	patience, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	fetches := client.PollFetches(patience)
 	switch err := fetches.Err(); {
@@ -142,10 +144,10 @@ func (c *consumer) poll(ctx context.Context, client *kgo.Client) (kgo.Fetches, e
 	case !errors.Is(err, context.DeadlineExceeded):
 		return fetches, fmt.Errorf("read %q: %w", c.topic, err)
 	}
-	if err := c.ping(ctx, client); err != nil || !c.exitAtEnd {
+	if err := c.Ping(ctx, client); err != nil || !c.exitAtEnd {
 		return nil, err
 	}
-	return nil, fmt.Errorf("no record of %q came for %s, short of its end; check the broker's log", c.topic, c.timeout)
+	return nil, fmt.Errorf("no record of %q came for %s, short of its end; check the broker's log", c.topic, c.Timeout)
 }
 
 // take notes a fetched record and reports whether to print it.

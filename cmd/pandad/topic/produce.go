@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"pandad/cmd/pandad/connection"
 )
 
 const (
@@ -32,7 +34,7 @@ var codecs = map[string]func() kgo.CompressionCodec{
 
 // producer is one run of "pandad topic produce".
 type producer struct {
-	*connection
+	*connection.Flags
 	topic           string
 	keySeparator    string
 	partition       int32
@@ -42,8 +44,8 @@ type producer struct {
 	acknowledged    atomic.Int64
 }
 
-func produceCommand(c *connection) *cobra.Command {
-	p := &producer{connection: c, codec: kgo.NoCompression()}
+func produceCommand(c *connection.Flags) *cobra.Command {
+	p := &producer{Flags: c, codec: kgo.NoCompression()}
 	cmd := &cobra.Command{
 		Use:   "produce TOPIC [FILE]",
 		Short: "Write each line of a file or of standard input as a record",
@@ -93,15 +95,15 @@ func (p *producer) run(ctx context.Context, input io.Reader) error {
 		kgo.ProducerBatchCompression(p.codec),
 		kgo.ProducerBatchMaxBytes(p.maxMessageBytes),
 		kgo.MaxBufferedBytes(max(produceBufferBytes, int(p.maxMessageBytes))),
-		kgo.ProduceRequestTimeout(p.timeout),
-		kgo.RecordDeliveryTimeout(p.timeout),
+		kgo.ProduceRequestTimeout(p.Timeout),
+		kgo.RecordDeliveryTimeout(p.Timeout),
 		// Otherwise a record in flight to a dead broker waits for ever. We never resend one.
 		kgo.AllowIdempotentProduceCancellation(),
 	}
 	if p.partition != anyPartition {
 		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
-	client, err := p.open(ctx, options...)
+	client, err := p.Open(ctx, options...)
 	if err != nil {
 		return err
 	}
@@ -163,7 +165,7 @@ func (p *producer) explain(line int, err error) error {
 	case errors.Is(err, kerr.InvalidRecord):
 		return fmt.Errorf("line %d or another of its batch was refused as INVALID_RECORD; a compacted topic needs a key on every line", line)
 	case errors.Is(err, kgo.ErrRecordTimeout):
-		return fmt.Errorf("line %d was not acknowledged within %s and may or may not be stored: %w", line, p.timeout, err)
+		return fmt.Errorf("line %d was not acknowledged within %s and may or may not be stored: %w", line, p.Timeout, err)
 	}
 	return fmt.Errorf("line %d: %w", line, err)
 }
