@@ -1,8 +1,6 @@
 package durability
 
 import (
-	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,46 +15,6 @@ import (
 )
 
 var namesPosition = regexp.MustCompile(`(?i)(position|offset|byte)\W{1,4}\d+`)
-
-// damage is a file with one flipped bit.
-type damage struct {
-	path string
-	size int
-}
-
-// locate returns the first file matching pattern that holds the start of value,
-// with its content and the place. The path is empty if there is none.
-func locate(t *testing.T, pattern string, value []byte) (path string, content []byte, at int) {
-	t.Helper()
-	paths, err := filepath.Glob(pattern)
-	check.NoError(t, err)
-	for _, path := range paths {
-		content, err := os.ReadFile(path)
-		check.NoError(t, err)
-		if at := bytes.Index(content, value[:32]); at >= 0 {
-			return path, content, at
-		}
-	}
-	return "", nil, 0
-}
-
-// flipBit spoils value in every file that matches pattern and holds it.
-func flipBit(t *testing.T, pattern string, value []byte) (last damage) {
-	t.Helper()
-	for {
-		path, content, at := locate(t, pattern, value)
-		if path == "" {
-			break
-		}
-		content[at+16] ^= 4
-		check.NoError(t, os.WriteFile(path, content, 0o600))
-		last = damage{path, len(content)}
-	}
-	if last.path == "" {
-		t.Fatalf("no file matching %s holds the record", pattern)
-	}
-	return last
-}
 
 // readUntilRefused fetches from the start, and expects the true records and
 // then a storage error.
@@ -82,9 +40,9 @@ func readUntilRefused(t *testing.T, c *harness.Client, l *ledger) {
 
 // expectContained starts the broker on damaged data, twice, since a start that
 // quietly dropped the damage would make the next one look healthy.
-func expectContained(t *testing.T, b *harness.Broker, d damage, damaged *ledger, healthy ...*ledger) {
+func expectContained(t *testing.T, b *harness.Broker, d harness.Damage, damaged *ledger, healthy ...*ledger) {
 	t.Helper()
-	name, err := filepath.Rel(b.DataDir, d.path)
+	name, err := filepath.Rel(b.DataDir, d.Path)
 	check.NoError(t, err)
 	for range 2 {
 		b.Start()
@@ -104,10 +62,10 @@ func expectContained(t *testing.T, b *harness.Broker, d damage, damaged *ledger,
 		if !reported {
 			t.Fatalf("no line of the log names %s and a position", name)
 		}
-		info, err := os.Stat(d.path)
+		info, err := os.Stat(d.Path)
 		check.NoError(t, err)
-		if info.Size() < int64(d.size) {
-			t.Fatalf("%s was cut from %d to %d bytes", name, d.size, info.Size())
+		if info.Size() < int64(d.Size) {
+			t.Fatalf("%s was cut from %d to %d bytes", name, d.Size, info.Size())
 		}
 	}
 }
@@ -130,14 +88,10 @@ func TestFlippedBitInASealedSegmentIsReportedAndNotServed(t *testing.T) {
 			value = next[recordSize/2:]
 		}
 	}
-	segments := filepath.Join(b.DataDir, "topics", fmt.Sprintf("%x-%d", damaged.Topic.ID, damaged.Index), "*.log")
-	harness.Eventually(t, "the record is in a segment", func() bool {
-		path, _, _ := locate(t, segments, value)
-		return path != ""
-	})
+	segments := b.AwaitSegment(damaged.Partition, value)
 	b.Stop()
 
-	expectContained(t, b, flipBit(t, segments, value), damaged, ledgers[1:]...)
+	expectContained(t, b, harness.FlipBit(t, segments, value), damaged, ledgers[1:]...)
 }
 
 func TestFlippedBitInTheJournalIsReportedAndNotServed(t *testing.T) {
@@ -158,5 +112,5 @@ func TestFlippedBitInTheJournalIsReportedAndNotServed(t *testing.T) {
 	}
 	b.Stop()
 
-	expectContained(t, b, flipBit(t, filepath.Join(b.DataDir, "journal", "*"), value), ledgers[0], ledgers[1:]...)
+	expectContained(t, b, harness.FlipBit(t, filepath.Join(b.DataDir, "journal", "*"), value), ledgers[0], ledgers[1:]...)
 }

@@ -221,3 +221,11 @@ func (c *Client) Values(p raw.Partition) []string {
 	}
 	return values
 }
+
+// OffsetAt returns the answer of ListOffsets, which must be a success.
+func (c *Client) OffsetAt(p raw.Partition, timestamp int64) kmsg.ListOffsetsResponseTopicPartition {
+	c.t.Helper()
+	answer := c.Call[*kmsg.ListOffsetsResponse](raw.ListOffsets(raw.ListOffsetsVersion, p, timestamp)).Topics[0].Partitions[0]
+	check.Code(c.t, "list offsets", answer.ErrorCode, nil)
+	return answer
+}

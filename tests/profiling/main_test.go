@@ -4,13 +4,9 @@ package profiling
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 
@@ -60,26 +56,6 @@ func runTop(t *testing.T, b *harness.Broker) top.Report {
 	check.NoError(t, json.Unmarshal([]byte(out), &report))
 	check.Len(t, report.Shards, 2)
 	return report
-}
-
-// scrape returns each series' value by its name and labels.
-func scrape(t *testing.T, b *harness.Broker) map[string]float64 {
-	t.Helper()
-	response, err := http.Get(b.AdminURL() + "/metrics")
-	check.NoError(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	check.NoError(t, err)
-	check.Equal(t, "status of /metrics", response.StatusCode, http.StatusOK)
-	series := map[string]float64{}
-	for line := range strings.Lines(string(body)) {
-		if !strings.HasPrefix(line, "#") {
-			name, value, _ := strings.CutLast(strings.TrimSpace(line), " ")
-			series[name], err = strconv.ParseFloat(value, 64)
-			check.NoError(t, err)
-		}
-	}
-	return series
 }
 
 // samplesIn profiles a shard, and counts the samples with a function whose name contains part.

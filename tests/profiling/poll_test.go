@@ -17,7 +17,7 @@ func TestPollingShardServesAndNeverSleeps(t *testing.T) {
 	c.Produce(p, raw.NewBatch(time.Now().UnixMilli(), "polled"))
 	check.Equal(t, "values", c.Values(p), []string{"polled"})
 
-	slept, reported := scrape(t, b)[`pandad_shard_seconds_total{shard="0",state="sleep"}`]
+	slept, reported := b.Metrics()[`pandad_shard_seconds_total{shard="0",state="sleep"}`]
 	check.Equal(t, "sleep is reported", reported, true)
 	check.Equal(t, "seconds asleep", slept, 0)
 }

@@ -51,7 +51,7 @@ func TestAHotPartitionShowsOnItsShard(t *testing.T) {
 				t.Errorf("the client id is not shown as text:\n%q", table)
 			}
 
-			series := scrape(t, b)
+			series := b.Metrics()
 			for shard, want := range map[int]bool{hot: true, cold: false} {
 				for _, name := range []string{
 					fmt.Sprintf(`pandad_hot_partition_bytes_per_second{partition="%d",shard="%d",topic=%q}`, hot, shard, topic.Name),
@@ -88,7 +88,7 @@ func TestAStallShowsOnItsShard(t *testing.T) {
 		report := runTop(t, b)
 		return report.Shards[1].Stalls > 0 && slices.ContainsFunc(report.Slowest, func(r top.SlowRequest) bool { return r.ClientID == "bomb" })
 	})
-	if stalls := scrape(t, b)[`pandad_stalls_total{shard="1"}`]; stalls == 0 {
+	if stalls := b.Metrics()[`pandad_stalls_total{shard="1"}`]; stalls == 0 {
 		t.Error("the metrics count no stall")
 	}
 	harness.Eventually(t, "the profile has gzip", func() bool { return samplesIn(t, b, 1, inflating) > 0 })
@@ -129,7 +129,7 @@ func TestSeriesDoNotGrowWithTopicsOrClients(t *testing.T) {
 
 	var all, named int
 	harness.Eventually(t, "the metrics name partitions and clients", func() bool {
-		series := scrape(t, b)
+		series := b.Metrics()
 		all, named = len(series), 0
 		for name := range series {
 			if strings.Contains(name, "many-") {

@@ -66,7 +66,7 @@ func TestAlteredSettingsTakeEffectAndLast(t *testing.T) {
 		expectSetting(t, c, topicResource, topic.Name, "cleanup.policy", "delete,compact", kmsg.ConfigSourceDynamicTopicConfig)
 		expectSetting(t, c, topicResource, topic.Name, "segment.ms", "604800000", kmsg.ConfigSourceDefaultConfig)
 		for i := range 2 {
-			check.Code(t, "produce", c.TryProduce(topic.Partition(i).With(keyed("k", filler(2000)))).ErrorCode, kerr.MessageTooLarge)
+			check.Code(t, "produce", c.TryProduce(topic.Partition(i).With(harness.Keyed("k", filler(2000)))).ErrorCode, kerr.MessageTooLarge)
 		}
 		if restarted == 0 {
 			c = restart(t, b, b.Kill)

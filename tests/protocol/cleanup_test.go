@@ -15,49 +15,15 @@ import (
 
 // On Kafka these need a short log.retention.check.interval.ms and log.cleaner.backoff.ms.
 
-func offsetAt(t *testing.T, c *harness.Client, p raw.Partition, timestamp int64) kmsg.ListOffsetsResponseTopicPartition {
-	t.Helper()
-	answer := c.Call[*kmsg.ListOffsetsResponse](raw.ListOffsets(raw.ListOffsetsVersion, p, timestamp)).Topics[0].Partitions[0]
-	check.Code(t, "list offsets", answer.ErrorCode, nil)
-	return answer
-}
-
 func awaitStart(t *testing.T, c *harness.Client, p raw.Partition, want int64) {
 	t.Helper()
-	harness.Eventually(t, fmt.Sprint("the partition starts at ", want), func() bool { return offsetAt(t, c, p, raw.Earliest).Offset == want })
+	harness.Eventually(t, fmt.Sprint("the partition starts at ", want), func() bool { return c.OffsetAt(p, raw.Earliest).Offset == want })
 }
 
 func deleteRecords(c *harness.Client, version int16, p raw.Partition, offset int64) kmsg.DeleteRecordsResponseTopicPartition {
 	return c.Call[*kmsg.DeleteRecordsResponse](&kmsg.DeleteRecordsRequest{Version: version, TimeoutMillis: 10_000, Topics: []kmsg.DeleteRecordsRequestTopic{{
 		Topic: p.Topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: p.Index, Offset: offset}},
 	}}}).Topics[0].Partitions[0]
-}
-
-// keyed returns a batch of pairs of key and value. An empty value is a tombstone.
-func keyed(pairs ...string) raw.Batch {
-	b := batch(make([]string, len(pairs)/2)...)
-	for i := range b.Records {
-		if b.Records[i].Key, b.Records[i].Value = []byte(pairs[2*i]), nil; pairs[2*i+1] != "" {
-			b.Records[i].Value = []byte(pairs[2*i+1])
-		}
-	}
-	return b
-}
-
-// readKeyed follows a partition to its end as a consumer does, one batch at a time, and describes each record.
-func readKeyed(t *testing.T, c *harness.Client, p raw.Partition) (records []string) {
-	t.Helper()
-	for position, end := int64(0), offsetAt(t, c, p, raw.Latest).Offset; position < end; {
-		answer := check.One(t, c.Fetch(raw.Fetch(raw.FetchVersion, p.At(position))))
-		var header kmsg.RecordBatch
-		check.NoError(t, header.ReadFrom(answer.RecordBatches))
-		first := harness.Batches(t, answer)[0]
-		for _, r := range first.Records {
-			records = append(records, fmt.Sprintf("%d %s=%s %v", r.Offset, r.Key, r.Value, first.Codec))
-		}
-		position = header.FirstOffset + int64(header.LastOffsetDelta) + 1
-	}
-	return records
 }
 
 func TestRetentionEmptiesAPartitionWhoseOffsetsCarryOn(t *testing.T) {
@@ -73,7 +39,7 @@ func TestRetentionEmptiesAPartitionWhoseOffsetsCarryOn(t *testing.T) {
 		check.Code(t, fmt.Sprint("fetch at ", offset), answers[0].ErrorCode, want)
 		check.Equal(t, "the other topic", fetchedValues(t, answers[1]), []string{"kept"})
 	}
-	none := offsetAt(t, c, p, 0)
+	none := c.OffsetAt(p, 0)
 	check.Equal(t, "lookup by time", [2]int64{none.Offset, none.Timestamp}, [2]int64{-1, -1})
 
 	c = restart(t, b, b.Kill)
@@ -116,11 +82,11 @@ func TestDeleteRecords(t *testing.T) {
 	}
 	check.Code(t, "no partition", deleteRecords(c, 2, topic.Partition(1), 0).ErrorCode, kerr.UnknownTopicOrPartition)
 	check.Code(t, "compacted", deleteRecords(c, 2, c.CreateTopic(1, "cleanup.policy=compact").Partition(0), 0).ErrorCode, kerr.PolicyViolation)
-	check.Equal(t, "first by time", offsetAt(t, c, p, now).Offset, 2)
+	check.Equal(t, "first by time", c.OffsetAt(p, now).Offset, 2)
 
 	c = restart(t, b, b.Kill)
 	check.Code(t, "fetch", check.One(t, c.Fetch(raw.Fetch(raw.FetchVersion, p.At(1)))).ErrorCode, kerr.OffsetOutOfRange)
-	check.Equal(t, "greatest time that is left", offsetAt(t, c, p, -3).Offset, 3)
+	check.Equal(t, "greatest time that is left", c.OffsetAt(p, -3).Offset, 3)
 	check.Equal(t, "all", deleteRecords(c, 2, p, -1).LowWatermark, 4)
 }
 
@@ -142,20 +108,20 @@ func TestCompactionRewritesEveryCodec(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c *harness.Client, codec raw.Codec) {
 		t.Parallel()
 		p := c.CreateTopic(1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0", "delete.retention.ms=0").Partition(0)
-		c.Produce(p, keyed("a", "1", "b", "1", "a", "2", "c", "1").Compressed(codec))
-		c.Produce(p, keyed("c", "").Compressed(codec))
+		c.Produce(p, harness.Keyed("a", "1", "b", "1", "a", "2", "c", "1").Compressed(codec))
+		c.Produce(p, harness.Keyed("c", "").Compressed(codec))
 		// The last batch is emptied, and a consumer must still reach the end.
-		harness.Eventually(t, "compaction", func() bool { return len(readKeyed(t, c, p)) == 2 })
+		harness.Eventually(t, "compaction", func() bool { return len(c.ReadKeyed(p)) == 2 })
 		if codec == raw.Xerial {
 			codec = raw.Snappy
 		}
-		check.Equal(t, "records", readKeyed(t, c, p), []string{fmt.Sprint("1 b=1 ", codec), fmt.Sprint("2 a=2 ", codec)})
+		check.Equal(t, "records", c.ReadKeyed(p), []string{fmt.Sprint("1 b=1 ", codec), fmt.Sprint("2 a=2 ", codec)})
 	})
 }
 
 func TestCompactedTopicNeedsKeys(t *testing.T) {
 	_, c := start(t)
-	b := keyed("a", "1", "b", "2")
+	b := harness.Keyed("a", "1", "b", "2")
 	b.Records[1].Key = nil
 	answer := c.TryProduce(c.CreateTopic(1, "cleanup.policy=compact").Partition(0).With(b))
 	check.Code(t, "produce", answer.ErrorCode, kerr.InvalidRecord)
@@ -168,10 +134,10 @@ func TestTopicChoosesItsCodec(t *testing.T) {
 		p := c.CreateTopic(1, "compression.type="+name).Partition(0)
 		var records []string
 		for i, codec := range raw.Codecs {
-			c.Produce(p, keyed("k", codec.String()).Compressed(codec))
+			c.Produce(p, harness.Keyed("k", codec.String()).Compressed(codec))
 			records = append(records, fmt.Sprintf("%d k=%v %v", i, codec, want))
 		}
-		check.Equal(t, name, readKeyed(t, c, p), records)
+		check.Equal(t, name, c.ReadKeyed(p), records)
 	}
 }
 

@@ -20,11 +20,7 @@ type epochEnd struct {
 
 func endOfEpoch(t *testing.T, c *harness.Client, version int16, p raw.Partition, current, epoch int32) epochEnd {
 	t.Helper()
-	req := &kmsg.OffsetForLeaderEpochRequest{Version: version, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
-		Topic:      p.Topic.Name,
-		Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{Partition: p.Index, CurrentLeaderEpoch: current, LeaderEpoch: epoch}},
-	}}}
-	topic := check.One(t, c.Call[*kmsg.OffsetForLeaderEpochResponse](req).Topics)
+	topic := check.One(t, c.Call[*kmsg.OffsetForLeaderEpochResponse](raw.EndOfEpoch(version, p, current, epoch)).Topics)
 	got := check.One(t, topic.Partitions)
 	check.Equal(t, "topic", topic.Topic, p.Topic.Name)
 	check.Equal(t, "partition", got.Partition, p.Index)

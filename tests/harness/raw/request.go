@@ -143,3 +143,11 @@ func InitProducerID(version int16) *kmsg.InitProducerIDRequest {
 	req.Version, req.TransactionTimeoutMillis = version, timeoutMillis
 	return req
 }
+
+// EndOfEpoch asks where an epoch ends, for a client that takes current for the latest.
+func EndOfEpoch(version int16, p Partition, current, epoch int32) *kmsg.OffsetForLeaderEpochRequest {
+	return &kmsg.OffsetForLeaderEpochRequest{Version: version, ReplicaID: -1, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+		Topic:      p.Topic.Name,
+		Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{Partition: p.Index, CurrentLeaderEpoch: current, LeaderEpoch: epoch}},
+	}}}
+}
