@@ -40,11 +40,11 @@ func markedValue(size int) []byte {
 	return value
 }
 
-// isFlushed reports whether each part of a marked value is in a flushed write.
+// isFlushed reports whether each part of a marked value is in a flushed page.
 func isFlushed(d *gatedDisk, value []byte) bool {
 	seen := make([]bool, len(value)/cellSize)
-	for _, write := range d.flushedWrites() {
-		for _, rest := range bytes.Split(write, value[:tagSize])[1:] {
+	for _, page := range d.FlushedPages() {
+		for _, rest := range bytes.Split(page, value[:tagSize])[1:] {
 			if len(rest) < cellSize-tagSize {
 				continue
 			}
@@ -53,7 +53,7 @@ func isFlushed(d *gatedDisk, value []byte) bool {
 			}
 		}
 	}
-	// A lone cell may straddle two writes.
+	// A lone cell may straddle two pages.
 	for cell := 1; cell < len(seen); cell++ {
 		if !seen[cell-1] && !seen[cell] {
 			return false
@@ -72,7 +72,7 @@ func eachGatedBroker(t *testing.T, test func(t *testing.T, d *gatedDisk, b *harn
 			t.Run(io+"/"+name, func(t *testing.T) {
 				d := mountGatedDisk(t)
 				defer d.open() // before the clean-up stops the broker
-				b := harness.Start(t, harness.Options{DataDir: filepath.Join(d.dir, "data"), Shards: 2, IO: io})
+				b := harness.Start(t, harness.Options{DataDir: filepath.Join(d.Dir, "data"), Shards: 2, IO: io})
 				c := b.Dial(t)
 				l := newLedgers(c, 1)[0]
 				for _, size := range appendSizes {
@@ -136,7 +136,7 @@ func TestFlushCompletesBeforeTheReply(t *testing.T) {
 func TestFailedFlushIsNeverAcknowledged(t *testing.T) {
 	eachGatedBroker(t, func(t *testing.T, d *gatedDisk, b *harness.Broker, l *ledger, size int) {
 		c := b.Dial(t)
-		d.failWith(syscall.EIO)
+		d.FailFlushes(syscall.EIO)
 		// The broker may go down at any point from here on.
 		if c.Conn.Send(raw.Produce(raw.ProduceVersion, -1, l.With(l.newBatch(plainProducer, markedValue(size))))) == nil {
 			if resp, err := c.Conn.Receive(); err == nil {
@@ -148,7 +148,7 @@ func TestFailedFlushIsNeverAcknowledged(t *testing.T) {
 			t.Fatalf("exit code %d after a failed flush, want a failure code", code)
 		}
 
-		d.failWith(0)
+		d.FailFlushes(0)
 		b.Start()
 		c = b.Dial(t)
 		l.produce(t, c, markedValue(size))
