@@ -108,6 +108,13 @@ func (f *Flow) AwaitDelay(delay time.Duration) {
 	}
 }
 
+// AwaitWakeWithin suspends the flow until Wake, or for limit.
+func (f *Flow) AwaitWakeWithin(limit time.Duration) {
+	f.group.reactor.Arm(&f.timer, limit)
+	f.AwaitWake()
+	f.group.reactor.Disarm(&f.timer)
+}
+
 // AwaitTurn lets other work run if the flow has used up its Slice. Long computations call it as they go.
 func (f *Flow) AwaitTurn() {
 	r := f.group.reactor

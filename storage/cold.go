@@ -65,6 +65,9 @@ func (l *Log) awaitBetweenReads(f *reactor.Flow, change func()) {
 
 // startRead returns ErrPending. If another read is under way, the caller asks again after that one.
 func (l *Log) startRead(kind readKind, retry reactor.Task) error {
+	if kind != readLoad && l.Damaged() {
+		return l.replica.damage
+	}
 	if retry != nil {
 		l.reading.waiters.Push(retry)
 	}
@@ -115,7 +118,7 @@ func (job *readJob) Work(f *reactor.Flow) {
 	l := (*Log)(job)
 	if l.err == nil {
 		if err := l.awaitReadKind(f); err != nil {
-			l.takeOffline(asDamage(err, l.key.checkpointPath(), 0))
+			l.segmentDamaged(asDamage(err, l.key.checkpointPath(), 0))
 		}
 	}
 	loaded := l.reading.kind == readLoad
@@ -127,6 +130,9 @@ func (job *readJob) Work(f *reactor.Flow) {
 	// The waiters run at once, so that nothing can evict what was read before the first of them has it.
 	for range l.reading.waiters.Len() {
 		l.reading.waiters.Pop().Run()
+	}
+	if l.err == nil && l.hasNotes() {
+		l.readyNotes()
 	}
 	if l.err == nil && loaded {
 		l.restOrPin()

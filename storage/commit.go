@@ -35,7 +35,8 @@ type commit struct {
 // commitEntry is one record of a commit.
 type commitEntry struct {
 	log *Log
-	// segment is nil for a snapshot.
+	// segment is nil for a snapshot or a note.
+	note     []byte
 	segment  *segment
 	sequence uint64
 	end      int64
@@ -128,8 +129,11 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 		return gatheredSome
 	}
 	seg, from := l.journalling, l.journalled
-	if l.checkpoint.paused || from.pos == seg.appended.pos && seg.next == nil {
+	if l.checkpoint.paused || !l.hasUnjournalled() || l.hasNotes() && l.tailEvicted() {
 		return gatheredAll
+	}
+	if l.hasNotes() && l.noting.At(0).at.index == from.index {
+		return c.addNote(l, room)
 	}
 	if room < 0 {
 		return noRoom
@@ -139,12 +143,15 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 	}
 
 	end := seg.appended
+	if l.hasNotes() && l.noting.At(0).at.index < end.index {
+		end = l.noting.At(0).at
+	}
 	large := l.worthBypassing(from, end)
 	if !large || !c.bypass(l, seg, from, &end, room) {
 		if large && (l.upkeep.writingBack || l.upkeep.reserving) {
 			return gatheredAll // in the journal it would only call for the next writeback, and so on for good
 		}
-		walk := cursor{log: l, at: from, end: seg.appended}
+		walk := cursor{log: l, at: from, end: end}
 		walk.take(int(room), false)
 		if end = walk.at; end == from && seg == l.journalling {
 			if l.tailHeader(from.pos).Size() <= c.journal.store.tuning.maxWrite()-writeHeaderSize-recordHeaderSize {
@@ -156,7 +163,7 @@ func (c *commit) gatherLog(l *Log, limit int) gathered {
 		c.data = l.copyTail(c.data, from.pos, end.pos)
 		c.endRecord(start, recordBatches, l, seg, from, end)
 	}
-	if end.pos == seg.appended.pos && seg.next == nil {
+	if !l.hasUnjournalled() {
 		return gatheredAll
 	}
 	return gatheredSome
@@ -191,10 +198,23 @@ func (c *commit) endRecord(start int, kind recordKind, l *Log, seg *segment, fro
 	l.sequence++
 	c.appends = true
 	header := recordHeader{
-		kind: kind, newSegment: seg != l.journalling, key: l.key, sequence: l.sequence, pos: from.pos, index: from.index,
+		kind: kind, newSegment: seg != l.journalling, key: l.key, sequence: l.sequence, pos: from.pos, index: from.index, trail: l.trail(end),
 	}
 	l.journalling, l.journalled = seg, end
 	c.addEntry(start, &header, commitEntry{log: l, segment: seg, sequence: l.sequence, end: end.pos, extent: kind == recordExtent})
+}
+
+func (c *commit) addNote(l *Log, room int64) gathered {
+	if int64(len(l.noting.At(0).body)) > room {
+		return noRoom
+	}
+	body := l.noting.Pop().body
+	start := c.beginRecord(int64(len(body)))
+	c.data, c.appends = append(c.data, body...), true
+	l.sequence++
+	header := recordHeader{kind: recordNote, key: l.key, sequence: l.sequence, pos: l.journalled.pos, index: l.journalled.index}
+	c.addEntry(start, &header, commitEntry{log: l, note: body, sequence: l.sequence})
+	return gatheredSome
 }
 
 func (c *commit) addSnapshot(l *Log, snapshot []byte) {
@@ -290,9 +310,16 @@ func (l *Log) appendExtent(dst []byte, seg *segment, from, end point) []byte {
 func (e *commitEntry) finish() {
 	l := e.log
 	l.inFlight--
-	if e.segment == nil {
+	switch {
+	case e.note != nil:
+		l.appliedSequence = e.sequence
+		if err := l.takeNote(e.note); err != nil {
+			l.store.fail(err)
+		}
+		l.machine.Advanced()
+	case e.segment == nil:
 		l.checkpoint.restated = true
-	} else {
+	default:
 		l.applyThrough(e.segment, e.end)
 		l.appliedSequence = e.sequence
 		if e.extent {
@@ -317,5 +344,5 @@ func (l *Log) resumeJournalling() {
 }
 
 func (l *Log) hasUnjournalled() bool {
-	return l.journalling.next != nil || l.journalled.pos < l.journalling.appended.pos
+	return l.journalling.next != nil || l.journalled.pos < l.journalling.appended.pos || l.hasNotes()
 }

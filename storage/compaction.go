@@ -63,6 +63,8 @@ func (c *compaction) awaitWork(batch record.Batch, work func()) error {
 	switch {
 	case l.interrupted() || *l.options.Policy != *c.policy:
 		return errInterrupted
+	case l.awaited():
+		return errAwaited
 	case l.store.space.full:
 		return syscall.ENOSPC
 	case batch.RecordCount() > slowRecords || batch.Codec() != record.Uncompressed && len(batch) > slowCompressedBytes:
@@ -118,8 +120,7 @@ func (c *compaction) awaitRewrite() error {
 	if l.segments[0].first.offset >= c.keys.to { // retention has taken all that was compacted
 		return l.awaitEdit(c.flow, c.conclude)
 	}
-	newest := slices.MaxFunc(l.segments, func(a, b *segment) int { return int(a.generation) - int(b.generation) })
-	w := segmentWriter{log: l, flow: c.flow, generation: newest.generation + 1, buffer: l.store.shard.Memory.Scratch.Get(cleanupWindow)}
+	w := l.newSegmentWriter(c.flow)
 	err := c.awaitCopy(&w)
 	w.close()
 	return err

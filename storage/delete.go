@@ -24,7 +24,7 @@ func (l *Log) Abandon() {
 func (l *Log) AwaitRelease(f *reactor.Flow) {
 	s := l.store
 	l.awaitUntil(f, func() bool {
-		return l.inFlight == 0 && !l.upkeep.queued && l.reading.kind == readNothing && !l.cleanup.busy
+		return l.inFlight == 0 && !l.upkeep.queued && l.reading.kind == readNothing && !l.cleanup.busy && !l.rewinding()
 	})
 	s.checkpoints.pinned.Remove(&l.checkpoint.link)
 	s.checkpoints.setRestatedBytes(l, 0)
@@ -68,11 +68,14 @@ func (s *Store) AwaitRemove(f *reactor.Flow, keys []Key) error {
 func (l *Log) awaitDropSegments(f *reactor.Flow, count *int) error {
 	for ; *count > 0; *count-- {
 		seg := l.segments[0]
-		l.store.forgetSegment(seg)
+		l.awaitBetweenReads(f, func() {
+			l.store.forgetSegment(seg)
+			l.segments = slices.Delete(l.segments, 0, 1)
+		})
 		if err := l.awaitRemoveFiles(f, seg); err != nil {
+			*count--
 			return err
 		}
-		l.segments = slices.Delete(l.segments, 0, 1)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // FormatVersion is the version of the data directory's layout that this code reads and writes.
-const FormatVersion = 2
+const FormatVersion = 3
 
 const (
 	formatPath   = "format"
@@ -74,6 +74,20 @@ func (s *Store) awaitWriteFormat(f *reactor.Flow) error {
 		}
 		return awaitTruncate(f, temporary, fd, int64(len(text)))
 	})
+}
+
+// identityPath is a checked file that says which broker of which cluster the directory is.
+const identityPath = "identity"
+
+// AwaitIdentity returns what AwaitSetIdentity last stored, or nil.
+func (s *Store) AwaitIdentity(f *reactor.Flow) ([]byte, error) {
+	identity, err := s.awaitReadChecked(f, identityPath)
+	return identity, ignoreMissing(err)
+}
+
+// AwaitSetIdentity stores identity durably.
+func (s *Store) AwaitSetIdentity(f *reactor.Flow, identity []byte) error {
+	return s.awaitWriteChecked(f, identityPath, identity)
 }
 
 // generation is the journals of one start.

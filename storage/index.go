@@ -122,7 +122,7 @@ func (l *Log) awaitStoreMarks(f *reactor.Flow, seg *segment, count int) error {
 // storableMarks returns how many recent marks fill whole blocks, and end spans that a rebuild could read.
 func (l *Log) storableMarks(seg *segment) int {
 	recent := seg.index.recent
-	readable := sort.Search(len(recent), func(i int) bool { return recent[i].pos > l.durable })
+	readable := sort.Search(len(recent), func(i int) bool { return recent[i].pos > l.durable || !l.final(recent[i].point) })
 	return max(0, readable-1) / marksPerBlock * marksPerBlock
 }
 

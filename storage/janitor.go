@@ -14,6 +14,8 @@ const (
 	clockCheck = time.Minute
 	// shortageDelay puts off a compaction that has no disk space.
 	shortageDelay = 30 * time.Second
+	// awaitedDelay puts off one that another replica is not ready for.
+	awaitedDelay = time.Second
 )
 
 // janitor starts retention and compaction when they are due. It has one timer for all logs.
@@ -91,7 +93,11 @@ func (j *janitor) Work(f *reactor.Flow) {
 // errInterrupted ends the cleanup of a log that is deleted, damaged or moving, or has a new policy.
 var errInterrupted = errors.New("interrupted")
 
-func (l *Log) interrupted() bool { return l.err != nil || l.upkeep.leaving || l.store.failed }
+var errAwaited = errors.New("another replica is behind")
+
+func (l *Log) interrupted() bool {
+	return l.err != nil || l.upkeep.leaving || l.store.failed || l.rewinding() || l.Damaged()
+}
 
 // planCleanup follows whatever may make retention or compaction due sooner. A plan that is too early is harmless.
 func (l *Log) planCleanup() {
@@ -134,7 +140,9 @@ func (l *Log) awaitCleaning(f *reactor.Flow, work func(*reactor.Flow) error) {
 	switch damage, damaged := errors.AsType[*Damage](err); {
 	case err == nil, errors.Is(err, errInterrupted), errors.Is(err, ErrDeleted):
 	case damaged:
-		l.takeOffline(damage)
+		l.segmentDamaged(damage)
+	case errors.Is(err, errAwaited):
+		c.notBefore = l.store.shard.WallMillis() + awaitedDelay.Milliseconds()
 	case outOfSpace(err):
 		l.store.space.ranOut()
 		c.notBefore = l.store.shard.WallMillis() + shortageDelay.Milliseconds()

@@ -31,6 +31,8 @@ type journal struct {
 
 	// head is the stream position of the next write, and durable the end of the acknowledged ones.
 	head, durable int64
+	// witnessed is the end of the writes that an acknowledged one vouches for.
+	witnessed int64
 	// recordsEnd is the end of the last write that had records, and latest the header of the last write.
 	recordsEnd int64
 	latest     writeHeader
@@ -188,7 +190,7 @@ func (j *journal) submit(c *commit) {
 func (j *journal) acknowledge() {
 	for !j.store.failed && j.commits.Len() > 0 && j.commits.At(0).pending == 0 {
 		c := j.commits.Pop()
-		j.durable = c.header.at + c.header.padded()
+		j.durable, j.witnessed = c.header.at+c.header.padded(), c.header.durable
 		j.ring.recycle(c.header.oldest)
 		if c.appends {
 			j.store.stats.CommitTime.Observe(j.store.shard.Now() - c.submittedAt)
@@ -200,6 +202,14 @@ func (j *journal) acknowledge() {
 		j.recycle(c)
 		j.schedule()
 	}
+}
+
+// CommitAge returns for how long the oldest unfinished commit has been with the disk.
+func (s *Store) CommitAge() time.Duration {
+	if s.journal.commits.Len() == 0 {
+		return 0
+	}
+	return s.shard.Now() - s.journal.commits.At(0).submittedAt
 }
 
 // AwaitDrained returns when every append so far is durable and witnessed.

@@ -29,7 +29,7 @@ type writeHeader struct {
 // A record is one log's part of a write. Its header's checksum starts from the salt and the write's position,
 // so bytes left from an earlier lap of the ring never pass.
 //
-//	| CRC32C of the header: 4 | CRC32C of the body: 4 | body length: 4 | kind: 1 | flags: 1 | zero: 2 |
+//	| CRC32C of the header: 4 | CRC32C of the body: 4 | body length: 4 | kind: 1 | flags: 1 | trail: 2 |
 //	| topic id: 16 | partition: 4 | incarnation: 4 | sequence: 8 | pos: 8 | index or revision: 8 | body |
 const recordHeaderSize = 64
 
@@ -42,6 +42,8 @@ const (
 	recordExtent recordKind = 2
 	// recordSnapshot holds a snapshot, and replaces the log's records up to sequence.
 	recordSnapshot recordKind = 3
+	// recordNote holds what consensus must remember besides the entries.
+	recordNote recordKind = 4
 )
 
 // flagNewSegment marks a record whose pos is the start of a new segment.
@@ -53,6 +55,8 @@ type recordHeader struct {
 	key        Key
 	sequence   uint64
 	pos        int64
+	// trail is one more than the entries up to the record's end that were not committed, or 0 if that is not known.
+	trail uint16
 	// index is the revision in a recordSnapshot.
 	index uint64
 }
@@ -95,7 +99,7 @@ func (h *recordHeader) put(rec []byte, seed uint32) {
 	if h.newSegment {
 		flags = flagNewSegment
 	}
-	dst = kbin.AppendInt16(kbin.AppendInt8(kbin.AppendInt8(dst, int8(h.kind)), flags), 0)
+	dst = kbin.AppendUint16(kbin.AppendInt8(kbin.AppendInt8(dst, int8(h.kind)), flags), h.trail)
 	dst = h.key.appendTo(dst)
 	for _, field := range [...]int64{int64(h.sequence), h.pos, int64(h.index)} {
 		dst = kbin.AppendInt64(dst, field)
@@ -164,9 +168,9 @@ func (w *parsedWrite) parse(write []byte, h *writeHeader) {
 		}
 		valid, corrected := checkHeader(rest[:recordHeaderSize], h.recordSeed())
 		r := kbin.Reader{Src: rest[4:]}
-		checksum, length, kind, flags, _ := r.Uint32(), r.Int32(), recordKind(r.Int8()), r.Int8(), r.Int16()
+		checksum, length, kind, flags, trail := r.Uint32(), r.Int32(), recordKind(r.Int8()), r.Int8(), r.Uint16()
 		header := recordHeader{
-			kind: kind, newSegment: flags&flagNewSegment != 0, key: readKey(&r),
+			kind: kind, newSegment: flags&flagNewSegment != 0, trail: trail, key: readKey(&r),
 			sequence: uint64(r.Int64()), pos: r.Int64(), index: uint64(r.Int64()),
 		}
 		body := r.Span(int(length))

@@ -25,7 +25,12 @@ type Key struct {
 }
 
 // String returns the name of the log's directory.
-func (k Key) String() string { return fmt.Sprintf("%x-%d", k.Topic, k.Partition) }
+func (k Key) String() string {
+	if k.Incarnation > 0 {
+		return fmt.Sprintf("%x-%d.%d", k.Topic, k.Partition, k.Incarnation)
+	}
+	return fmt.Sprintf("%x-%d", k.Topic, k.Partition)
+}
 
 func (k Key) dir() string { return topicsDir + "/" + k.String() }
 
@@ -62,7 +67,7 @@ func (s *Store) AwaitKeys(f *reactor.Flow) ([]Key, error) {
 	for _, name := range names {
 		var key Key
 		var topic []byte
-		if _, err := fmt.Sscanf(name, "%x-%d", &topic, &key.Partition); err == nil && len(topic) == len(key.Topic) {
+		if fields, _ := fmt.Sscanf(name, "%x-%d.%d", &topic, &key.Partition, &key.Incarnation); fields >= 2 && len(topic) == len(key.Topic) {
 			key.Topic = [16]byte(topic)
 			keys = append(keys, key)
 		}

@@ -69,6 +69,9 @@ type Log struct {
 	checkpoint checkpointState
 	reading    readState
 	cleanup    cleanupState
+	// Both are nil in a log that was never replicated.
+	replica *replication
+	noting  *reactor.Queue[note]
 }
 
 // NewLog returns the log named key, without touching the disk. There may be only one for a key.
@@ -117,8 +120,13 @@ func (l *Log) Key() Key { return l.key }
 // StartOffset returns the first offset that the log holds.
 func (l *Log) StartOffset() int64 { return max(l.segments[0].first.offset, l.cleanup.trimmedTo) }
 
-// EndOffset returns the offset after the last applied entry.
-func (l *Log) EndOffset() int64 { return l.applying.applied.offset }
+// EndOffset returns the offset after the last entry that is applied and committed.
+func (l *Log) EndOffset() int64 {
+	if l.replica != nil {
+		return l.replica.committed.offset
+	}
+	return l.applying.applied.offset
+}
 
 // NextOffset returns the base offset that the next appended batch must have.
 func (l *Log) NextOffset() int64 { return l.active().appended.offset }
@@ -226,7 +234,15 @@ func (l *Log) takeOffline(damage *Damage) {
 		return
 	}
 	l.err = damage
-	l.store.shard.Log.Error("a partition is offline, because its data is damaged",
+	l.report("a partition is offline, because its data is damaged", damage)
+	if l.replica != nil && !l.store.checkpoints.replaying {
+		l.machine.Advanced()
+	}
+	l.wakeWatchers()
+}
+
+func (l *Log) report(message string, damage *Damage) {
+	l.store.shard.Log.Error(message,
 		zap.Stringer("partition", l.key), zap.String("file", damage.File),
 		zap.Int64("position", damage.Position), zap.String("reason", damage.Reason))
 }

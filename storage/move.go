@@ -9,7 +9,7 @@ import "pandad/reactor"
 // CanHandOver reports whether the log is healthy and the disk has room for its checkpoint.
 func (l *Log) CanHandOver() bool {
 	s := l.store
-	return l.err == nil && !s.space.full && s.space.granted > int64(s.shard.Memory.Unwritten.Used())
+	return l.err == nil && l.replica == nil && !l.hasNotes() && !s.space.full && s.space.granted > int64(s.shard.Memory.Unwritten.Used())
 }
 
 // AwaitHandOver returns when the log's files hold all of it and nothing is writing to them, or when it is abandoned.

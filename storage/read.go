@@ -91,6 +91,7 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			return pieces, result, l.startColdRead(offset, limit.Bytes, retry)
 		}
 		from := c.at.pos
+		c.endWithCommitted(limit.Bytes - result.Bytes)
 		c.take(limit.Bytes-result.Bytes, limit.AtLeastOne && result.Bytes == 0)
 		if c.at.pos > from {
 			pieces = c.appendPieces(pieces, from)
@@ -113,6 +114,19 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 		}
 	}
 	return pieces, result, nil
+}
+
+// endWithCommitted keeps the cursor from entries that may yet be cut, within about budget bytes.
+func (c *cursor) endWithCommitted(budget int) {
+	end := c.log.EndOffset()
+	if c.end.offset <= end {
+		return
+	}
+	walk := *c
+	for walk.at.offset < end && walk.at.pos-c.at.pos <= int64(max(0, budget)) {
+		walk.at = walk.at.after(walk.header())
+	}
+	c.end = walk.at
 }
 
 // take moves past the batches that fit in budget bytes.

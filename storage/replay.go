@@ -243,11 +243,18 @@ func (p *replayedLog) replay(rec *journalRecord) error {
 		}
 	case recordExtent:
 		err = l.replayExtent(rec, rec.sequence == p.extent)
+	case recordNote:
+		if err = l.takeNote(rec.body); keepsTail {
+			l.holdPartialBlock()
+		}
 	default:
 		err = fmt.Errorf("a record has the unknown kind %d", rec.kind)
 	}
 	if err != nil {
 		return err
+	}
+	if c, ok := l.machine.(Consensus); ok && l.replica != nil && rec.trail > 0 {
+		c.Recommit(seg.applied.index + 1 - uint64(rec.trail))
 	}
 	seg.appended = seg.applied.point
 	l.journalling, l.journalled = seg, seg.appended

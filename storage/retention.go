@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -17,9 +18,8 @@ func (l *Log) awaitEdit(f *reactor.Flow, edit func()) error {
 	err := AwaitReady(f, func(retry reactor.Task) error {
 		err := l.openTail(retry)
 		if err == nil {
-			if state.editors++; l.active().appended.pos > l.durable {
-				l.holdLastChunk() // for the snapshot
-			}
+			state.editors++
+			l.holdPartialBlock()
 		}
 		return err
 	})
@@ -80,12 +80,15 @@ func (l *Log) awaitExpire(f *reactor.Flow, now int64) error {
 	return nil
 }
 
-// awaitRoll starts a new segment, and returns once the one before is settled.
+// awaitRoll starts a new segment, and returns once the one before is settled, unless that must wait for a commit.
 func (l *Log) awaitRoll(f *reactor.Flow) error {
 	full := l.applying
 	err := AwaitReady(f, func(retry reactor.Task) error {
 		err := l.openTail(retry)
-		if err == nil && full.next == nil {
+		if err == nil && l.rewinding() {
+			return errInterrupted
+		}
+		if full = l.applying; err == nil && full.next == nil && full.size() > 0 {
 			l.padTail()
 			l.roll()
 			l.store.journal.markDirty(l)
@@ -93,9 +96,9 @@ func (l *Log) awaitRoll(f *reactor.Flow) error {
 		return err
 	})
 	if err == nil {
-		l.awaitUntil(f, func() bool { return l.err != nil || full.settled })
+		l.awaitUntil(f, func() bool { return l.err != nil || full.settled || full.next == nil || !l.final(full.appended) })
 	}
-	return l.err
+	return cmp.Or(l.err, err)
 }
 
 // awaitReplaceSegments puts segments in the place of the settled ones from first up to end, and calls also with that change.

@@ -70,6 +70,10 @@ type segmentWriter struct {
 	source  *segment
 }
 
+func (l *Log) newSegmentWriter(f *reactor.Flow) segmentWriter {
+	return segmentWriter{log: l, flow: f, generation: l.newestGeneration() + 1, buffer: l.store.shard.Memory.Scratch.Get(cleanupWindow)}
+}
+
 // begin starts at the first offset of seg.
 func (w *segmentWriter) begin(seg *segment) {
 	w.written = 0
@@ -161,6 +165,10 @@ func (w *segmentWriter) awaitEnd() (segments []*segment, err error) {
 // close leaves unfinished segments as litter.
 func (w *segmentWriter) close() {
 	w.buffer.Release()
+	w.abandon()
+}
+
+func (w *segmentWriter) abandon() {
 	for _, seg := range w.segments {
 		w.log.store.forgetSegment(seg)
 		w.log.cleanup.littered = true

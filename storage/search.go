@@ -36,7 +36,7 @@ func (s *search) step(retry reactor.Task) error {
 	for seg != l.applying && seg.applied.maxTime < *s.timestamp {
 		seg = seg.next
 	}
-	if s.done = seg.applied.maxTime < *s.timestamp || max(s.offset, seg.first.offset) == l.EndOffset(); s.done {
+	if s.done = seg.applied.maxTime < *s.timestamp || max(s.offset, seg.first.offset) >= l.EndOffset(); s.done {
 		return nil
 	}
 	// A mark's time covers trimmed records too, so the walk may have to go on for more than one span.
@@ -45,11 +45,14 @@ func (s *search) step(retry reactor.Task) error {
 		return l.startIndexRead(seg, retry)
 	}
 	s.offset = max(s.offset, seg.markAt(number).offset)
+	if s.done = s.offset >= l.EndOffset(); s.done {
+		return nil
+	}
 	c, ok := l.seek(s.offset)
 	if !ok {
 		return l.startColdRead(s.offset, 0, retry)
 	}
-	for end := min(c.end.pos, seg.markAt(number+1).pos); c.at.pos < end && !s.done; {
+	for end := min(c.end.pos, seg.markAt(number+1).pos); c.at.pos < end && c.at.offset < l.EndOffset() && !s.done; {
 		header := c.header()
 		next := c.at.after(header)
 		s.done = header.MaxTimestamp() >= *s.timestamp && s.visit(c.bytes(header.Size()))

@@ -19,10 +19,11 @@ import (
 //
 // Every section is needed, so an unknown tag is an error. A later format adds tags.
 const (
-	sectionSegments = 1
-	sectionTail     = 2 // the bytes from durable to the applied end
-	sectionMachine  = 3
-	sectionCleanup  = 4 // from format 2
+	sectionSegments  = 1
+	sectionTail      = 2 // the bytes from durable to the applied end
+	sectionMachine   = 3
+	sectionCleanup   = 4 // from format 2
+	sectionConsensus = 5 // from format 3, in a replicated log
 )
 
 type snapshot struct {
@@ -31,6 +32,8 @@ type snapshot struct {
 	durable            int64
 	segments           []*segment
 	tail, machine      []byte
+	// consensus is nil unless the log is replicated.
+	consensus []byte
 	cleaned
 }
 
@@ -61,6 +64,9 @@ func (l *Log) appendSnapshot(dst []byte) []byte {
 	})
 	dst = appendSection(dst, sectionCleanup, l.appendCleanup)
 	dst = appendSection(dst, sectionTail, func(dst []byte) []byte { return l.copyTail(dst, l.durable, l.applying.applied.pos) })
+	if c, ok := l.machine.(Consensus); ok && l.replica != nil {
+		dst = appendSection(dst, sectionConsensus, c.SnapshotConsensus)
+	}
 	return appendSection(dst, sectionMachine, l.machine.Snapshot)
 }
 
@@ -135,6 +141,8 @@ func decodeSnapshot(data []byte) (snapshot, error) {
 			}
 		case sectionTail:
 			s.tail = body
+		case sectionConsensus:
+			s.consensus = body
 		case sectionMachine:
 			s.machine = body
 		default:
@@ -167,6 +175,15 @@ func (l *Log) restore(s *snapshot) error {
 		s.segments = []*segment{newSegment(point{}, l.store.tuning.IndexInterval)}
 	} else if err := l.machine.Restore(s.machine); err != nil {
 		return err
+	}
+	if s.consensus != nil {
+		c, err := l.consensus()
+		if err == nil {
+			err = c.RestoreConsensus(s.consensus)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	for i, seg := range s.segments[1:] {
 		s.segments[i].next = seg

@@ -30,6 +30,9 @@ type space struct {
 	hasReserve bool
 }
 
+// Full reports whether appends are being refused for lack of disk space.
+func (s *Store) Full() bool { return s.space.full }
+
 func (p *space) admit() error {
 	age := p.store.shard.Now() - p.checkedAt
 	if p.full && age < retryDelay {

@@ -99,6 +99,13 @@ func (l *Log) chunkWithRoom(pos int64, need int) *chunk {
 	return c
 }
 
+// holdPartialBlock keeps what the next snapshot needs.
+func (l *Log) holdPartialBlock() {
+	if l.active().appended.pos > l.durable {
+		l.holdLastChunk()
+	}
+}
+
 // holdLastChunk takes it back from the cache.
 func (l *Log) holdLastChunk() {
 	if c := l.tail.last(); c.cached.Linked() {

@@ -65,12 +65,8 @@ func (l *Log) unwrittenBlocks() int64 { return reactor.AlignDown(l.applying.appl
 
 // hasUnsettled reports whether a full segment still needs writing. They settle in order.
 func (l *Log) hasUnsettled() bool {
-	for i := len(l.segments) - 1; i > 0; i-- {
-		if l.segments[i] == l.applying {
-			return !l.segments[i-1].settled
-		}
-	}
-	return false
+	seg := l.firstUnsettled()
+	return seg.first.pos < l.applying.first.pos && l.final(seg.appended)
 }
 
 // planUpkeep follows a commit.
@@ -238,7 +234,7 @@ func (l *Log) awaitWriteback(f *reactor.Flow) error {
 	err := l.awaitWriteBlocks(f, reactor.AlignDown(last.applied.pos))
 	u.writingBack = false
 	l.resumeJournalling()
-	for seg := l.firstUnsettled(); err == nil && seg != last; seg = seg.next {
+	for seg := l.firstUnsettled(); err == nil && seg != last && l.final(seg.appended); seg = seg.next {
 		err = l.awaitSettle(f, seg)
 		l.planCleanup()
 	}
@@ -297,7 +293,7 @@ func (l *Log) awaitSettle(f *reactor.Flow, seg *segment) error {
 func (l *Log) awaitUnreserve(f *reactor.Flow) error {
 	seg := l.applying
 	surplus := seg.reserved > l.durable || l.checkpoint.inherited && l.durable > seg.first.pos
-	if !surplus || l.written != l.durable || l.durable < seg.first.pos {
+	if !surplus || l.rewinding() || l.written != l.durable || l.durable < seg.first.pos {
 		return nil
 	}
 	seg.reserved = l.durable

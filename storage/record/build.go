@@ -13,19 +13,30 @@ func AppendBatch(dst []byte, timestamp int64, records ...Record) []byte {
 	for i := range records {
 		dst = appendRecord(dst, int64(i), &records[i])
 	}
-	b := Batch(dst[start:])
+	Batch(dst[start:]).finish(timestamp, int32(len(records)))
+	return dst
+}
+
+// EmptyBatch returns one that only takes up an offset, as compaction leaves them.
+func EmptyBatch(offset int64, leaderEpoch int32) Batch {
+	b := make(Batch, HeaderSize)
+	b.finish(absent, 0)
+	b.Stamp(offset, leaderEpoch)
+	return b
+}
+
+func (b Batch) finish(timestamp int64, records int32) {
 	b.Stamp(0, absent)
 	b.putInt32(lengthAt, int32(len(b)-frameSize))
 	b[magicAt] = magic
-	b.putInt32(lastOffsetDeltaAt, int32(len(records)-1))
+	b.putInt32(lastOffsetDeltaAt, max(0, records-1))
 	b.putInt64(baseTimestampAt, timestamp)
 	b.putInt64(maxTimestampAt, timestamp)
 	b.putInt64(producerIDAt, absent)
 	b[producerEpochAt], b[producerEpochAt+1] = 0xff, 0xff
 	b.putInt32(baseSequenceAt, absent)
-	b.putInt32(recordCountAt, int32(len(records)))
+	b.putInt32(recordCountAt, records)
 	b.updateCRC()
-	return dst
 }
 
 func appendRecord(dst []byte, offsetDelta int64, r *Record) []byte {
