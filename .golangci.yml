@@ -41,12 +41,13 @@ linters:
   settings:
     depguard:
       rules:
-        # reactor < shard < storage < partition < cluster < group < net < broker < cmd
+        # reactor < shard < storage < replica < partition < cluster < group < net < broker < cmd
         reactor:
           files: ["${base-path}/reactor/**"]
           deny:
             - {pkg: pandad/shard, desc: &upward a package imports only the layers below it}
             - {pkg: pandad/storage, desc: *upward}
+            - {pkg: pandad/replica, desc: *upward}
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
@@ -57,6 +58,7 @@ linters:
           files: ["${base-path}/shard/**"]
           deny:
             - {pkg: pandad/storage, desc: *upward}
+            - {pkg: pandad/replica, desc: *upward}
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
@@ -65,6 +67,16 @@ linters:
             - {pkg: pandad/cmd, desc: *upward}
         storage:
           files: ["${base-path}/storage/**"]
+          deny:
+            - {pkg: pandad/replica, desc: *upward}
+            - {pkg: pandad/partition, desc: *upward}
+            - {pkg: pandad/cluster, desc: *upward}
+            - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/net, desc: *upward}
+            - {pkg: pandad/broker, desc: *upward}
+            - {pkg: pandad/cmd, desc: *upward}
+        replica:
+          files: ["${base-path}/replica/**"]
           deny:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
@@ -161,7 +173,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - text: not on a shard
-        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|partition|cluster|group|net/(conn|kafka|wire))/)
+        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|replica|partition|cluster|group|net/(conn|kafka|rpc|wire))/)
       # Tests and their helper packages, and the two places where ordinary
       # goroutines meet the shards.
       - text: not on a shard

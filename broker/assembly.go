@@ -8,8 +8,10 @@ import (
 	"pandad/cluster"
 	"pandad/cluster/settings"
 	"pandad/group"
+	"pandad/net/admin/status"
 	"pandad/net/conn"
 	"pandad/net/kafka"
+	"pandad/net/rpc"
 	"pandad/reactor"
 	"pandad/shard"
 	"pandad/storage"
@@ -34,6 +36,10 @@ type Plan struct {
 	// Host and Port are advertised to clients.
 	Host string
 	Port int32
+	// Seeds makes the broker part of a cluster, whose other brokers reach PeerListener at PeerAddress.
+	Seeds             []string
+	Rack, PeerAddress string
+	PeerListener      reactor.FD
 	// Ready is called once the broker serves, and Stopped once, when its reactors are about to stop: with nil after
 	// Drain, or else with the cause. Both run on the first shard and must not block.
 	Ready   func()
@@ -49,25 +55,30 @@ type Assembly struct {
 	groups    []*group.Service
 	servers   []*conn.Server
 	protocols []*kafka.Server
+	peers     []*rpc.Server
 	// The first shard alone uses the rest.
-	life              *reactor.Flow
-	draining, stopped bool
+	life                       *reactor.Flow
+	serving, draining, stopped bool
 }
 
 // Assemble wires a broker to reactors, none of which has turned yet. It starts when they do.
 func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	a := &Assembly{Shards: shard.Connect(reactors, plan.Memory, plan.QueueLength), plan: plan}
 	config := &a.plan.Settings
-	a.nodes = cluster.NewNodes(a.Shards, config, plan.Tuning, func(on *shard.Shard, err error) {
+	membership := cluster.Membership{Host: plan.Host, Port: plan.Port, PeerAddress: plan.PeerAddress, Rack: plan.Rack, Seeds: plan.Seeds}
+	a.nodes = cluster.NewNodes(a.Shards, config, plan.Tuning, membership, func(on *shard.Shard, err error) {
 		on.Send(0, shard.MessageFunc(func() { a.stop(err) }), 0)
 	})
 	connections := min(config.MaxConnections, cmp.Or(plan.Connections, math.MaxInt32))
 	limits := conn.Limits{
 		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes, Idle: config.ConnectionMaxIdle,
 	}
+	if len(plan.Seeds) > 0 {
+		a.peers = rpc.NewServers(a.nodes)
+	}
 	a.groups = group.NewServices(a.nodes)
 	for id, node := range a.nodes {
-		protocol := kafka.NewServer(node, a.groups[id], kafka.Address{Host: plan.Host, Port: plan.Port})
+		protocol := kafka.NewServer(node, a.groups[id])
 		a.protocols, a.servers = append(a.protocols, protocol), append(a.servers, conn.NewServer(node.Shard, protocol, limits))
 	}
 	// A flow must be made on the thread that will run it.
@@ -77,6 +88,9 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 
 func (a *Assembly) live(f *reactor.Flow) {
 	first := a.Shards[0]
+	if a.peers != nil {
+		a.peers[0].Listen(a.plan.PeerListener)
+	}
 	if err := cluster.AwaitStart(f, a.nodes); err != nil {
 		a.stop(err)
 		return
@@ -86,11 +100,13 @@ func (a *Assembly) live(f *reactor.Flow) {
 		return nil
 	})
 	listener := conn.Listen(a.plan.Listener, a.servers)
+	a.serving = true
 	a.plan.Ready()
 	for !a.draining {
 		f.AwaitWake()
 	}
 
+	a.nodes[0].AwaitHandOver(f)
 	listener.Stop()
 	// Everything acknowledged is durable, so giving up on a stuck disk loses nothing.
 	first.Arm(&reactor.Timer{Task: reactor.TaskFunc(func() { a.stop(nil) })}, clientPatience+diskPatience)
@@ -100,15 +116,19 @@ func (a *Assembly) live(f *reactor.Flow) {
 	})
 	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
 		a.groups[on.ID].Stop()
+		a.nodes[on.ID].Replicas.Stop()
 		a.nodes[on.ID].Store.AwaitDrained(f)
 		return nil
 	})
 	a.stop(nil)
 }
 
-// Drain begins a clean stop: no new requests, replies to those in progress, and a last flush. It runs on the first shard.
+// Drain begins a clean stop: leadership goes to other brokers, then no new requests, replies to those in progress,
+// and a last flush. It runs on the first shard.
 func (a *Assembly) Drain() {
-	a.draining = true
+	if a.draining = true; !a.serving && a.peers != nil { // it may be waiting for other brokers
+		a.stop(nil)
+	}
 	if a.life != nil {
 		a.life.Wake()
 		a.Shards[0].Wake()
@@ -119,6 +139,15 @@ func (a *Assembly) Drain() {
 // It runs on the first shard, once the broker is ready.
 func (a *Assembly) Move(topic cluster.ID, partition int32, to int) {
 	a.nodes[0].Move(topic, partition, to)
+	a.Shards[0].Wake()
+}
+
+// NodeID returns the broker's id, once it is ready.
+func (a *Assembly) NodeID() int32 { return a.plan.Settings.NodeID }
+
+// Recover gives up on lost brokers, and calls done with the outcome. Both run on the first shard, once the broker is ready.
+func (a *Assembly) Recover(order status.Recovery, done func(error)) {
+	a.Shards[0].Control.Go(func(f *reactor.Flow) { done(a.nodes[0].AwaitRecover(f, order.ClusterID, order.Lost)) })
 	a.Shards[0].Wake()
 }
 

@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,6 +24,9 @@ import (
 type Info struct {
 	DataDir                              string
 	KafkaAddr, AdvertisedAddr, AdminAddr string
+	// PeerAddr is empty for a broker without seeds.
+	PeerAddr string
+	NodeID   int32
 	// CPUs has one element for each shard.
 	CPUs []int
 	// Backend is "io_uring" or "epoll".
@@ -44,6 +48,9 @@ type Broker struct {
 	// cleanups undo the start, last first.
 	cleanups []func()
 }
+
+// ErrInterrupted ends a Start whose Interrupt was closed.
+var ErrInterrupted = errors.New("stopped before it was ready")
 
 // Start starts a broker, and returns once it has recovered its data and serves clients.
 func Start(config Config) (*Broker, error) {
@@ -67,9 +74,12 @@ func Start(config Config) (*Broker, error) {
 	select {
 	case <-serving:
 		return b, nil
+	case <-config.Interrupt:
+		b.gateway.Post(0, b.assembly.Drain)
+		<-b.done
 	case <-b.done:
-		return nil, b.cause
 	}
+	return nil, cmp.Or(b.cause, ErrInterrupted)
 }
 
 func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, error) {
@@ -82,8 +92,8 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 	if err != nil {
 		return nil, err
 	}
-	b.onStop(func() { _ = unix.Close(bound.kafkaFD) })
-	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load, Status: b.Status})
+	b.onStop(bound.closeShardSockets)
+	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load, Status: b.Status, Cluster: b.Cluster, Recover: b.Recover})
 	b.onStop(func() { _ = adminServer.Close() })
 
 	backend, err := chooseBackend(r, lock, shard.NewLogger(r.log))
@@ -96,10 +106,11 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	plan.Ready = func() {
+		b.info.NodeID = b.assembly.NodeID()
 		b.ready.Store(true)
 		close(serving)
 	}
-	plan.Stopped = func(cause error) { b.cause = explain(cause, r.dataDir) }
+	plan.Stopped = func(cause error) { b.cause = explain(cause, r.dataDir, len(r.seeds) > 0) }
 
 	threads, err := shard.StartThreads(r.cpus, backend.open)
 	if err != nil {
@@ -135,19 +146,25 @@ func (b *Broker) cleanUp() {
 }
 
 func (b *Broker) closeSockets() {
+	closeSocket := func(fd reactor.FD) { _ = unix.Close(int(fd)) }
 	for _, server := range b.assembly.servers {
-		server.CloseSockets(func(fd reactor.FD) { _ = unix.Close(int(fd)) })
+		server.CloseSockets(closeSocket)
+	}
+	for _, server := range b.assembly.peers {
+		server.CloseSockets(closeSocket)
 	}
 }
 
 // explain adds the data directory, to which the cause's paths are relative, and a remedy where the cause has none.
-func explain(cause error, dataDir string) error {
+func explain(cause error, dataDir string, clustered bool) error {
 	var remedy string
 	_, damaged := errors.AsType[*storage.Damage](cause)
 	_, failed := errors.AsType[*fs.PathError](cause)
 	switch {
 	case cause == nil:
 		return nil
+	case damaged && clustered:
+		remedy = "; if the other brokers are healthy, empty the directory and start again: it will copy its replicas from them"
 	case damaged:
 		remedy = "; nothing was cut, so restore the directory from a backup or choose another --data-dir"
 	case errors.Is(cause, unix.ENOSPC):

@@ -27,11 +27,15 @@ import (
 // Config says how to run a broker. The zero value is a broker on free loopback
 // ports. Errors name each field by its flag in "pandad start".
 type Config struct {
-	DataDir        string            // default $XDG_DATA_HOME/pandad
-	Host           string            // IP address or name for every listener; default 127.0.0.1
-	AdvertisedAddr string            // HOST[:PORT] that clients are told; default Host and the Kafka port
-	KafkaPort      int               // 0 picks a free port
-	AdminPort      int               // 0 picks a free port
+	DataDir        string   // default $XDG_DATA_HOME/pandad
+	Host           string   // IP address or name for every listener; default 127.0.0.1
+	AdvertisedAddr string   // HOST[:PORT] that clients are told; default Host and the Kafka port
+	KafkaPort      int      // 0 picks a free port
+	AdminPort      int      // 0 picks a free port
+	Seeds          []string // HOST[:PORT] of the peer ports of the cluster's first brokers; none for a lone broker
+	PeerPort       int      // default 33145
+	Rack           string
+	Interrupt      <-chan struct{}   // closing it ends a Start that has not returned
 	CPUs           []int             // default: those that the affinity mask and cgroup quota allow
 	Shards         int               // default: one per CPU; more than that share the CPUs
 	Memory         int64             // bytes for all shards; default half of what the process may use, up to 2 GiB a shard
@@ -54,19 +58,22 @@ const (
 
 // resolved is a valid Config with its defaults filled in.
 type resolved struct {
-	dataDir        string // absolute
-	cpus           []int  // one per shard
-	memory         int64  // for all shards
-	io             string // "auto", "uring" or "epoll"
-	poll           bool
-	stallThreshold time.Duration
-	settings       settings.Broker
-	bindIP         netip.Addr
-	kafkaPort      int
-	adminPort      int
-	advertisedHost string
-	advertisedPort int // 0 stands for the Kafka listener's real port
-	log            io.Writer
+	dataDir           string // absolute
+	cpus              []int  // one per shard
+	memory            int64  // for all shards
+	io                string // "auto", "uring" or "epoll"
+	poll              bool
+	stallThreshold    time.Duration
+	settings          settings.Broker
+	bindIP            netip.Addr
+	kafkaPort         int
+	adminPort         int
+	seeds             []string
+	peerPort          int
+	peerAddress, rack string
+	advertisedHost    string
+	advertisedPort    int // 0 stands for the Kafka listener's real port
+	log               io.Writer
 }
 
 // machine is what the process may use.
@@ -105,7 +112,7 @@ func (c Config) resolveOn(m machine) (resolved, error) {
 			return r, err
 		}
 	}
-	err := cmp.Or(r.settings.Check(), r.setDataDir(c), r.setShards(c, m), r.setListeners(c), r.setAdvertised(c))
+	err := cmp.Or(r.settings.Check(), r.setDataDir(c), r.setShards(c, m), r.setListeners(c), r.setAdvertised(c), r.setPeers(c))
 	return r, err
 }
 
@@ -260,4 +267,34 @@ func parseAdvertised(address string) (name string, port int, err error) {
 		return "", 0, errors.New("names no host")
 	}
 	return name, port, nil
+}
+
+// DefaultPeerPort is where brokers of a cluster reach each other.
+const DefaultPeerPort = 33145
+
+// setPeers runs after setAdvertised.
+func (r *resolved) setPeers(c Config) error {
+	const maxRack = 255
+	if r.rack = strings.TrimSpace(c.Rack); len(r.rack) > maxRack {
+		return fmt.Errorf("--rack has %d bytes; use at most %d", len(r.rack), maxRack)
+	}
+	if r.peerPort = cmp.Or(c.PeerPort, DefaultPeerPort); len(c.Seeds) == 0 {
+		return nil
+	}
+	if r.peerPort < 1 || r.peerPort > math.MaxUint16 || r.peerPort == c.KafkaPort || r.peerPort == c.AdminPort {
+		return fmt.Errorf("--peer-port %d is out of range or in other use; give it its own port from 1 to 65535", r.peerPort)
+	}
+	for _, seed := range c.Seeds {
+		name, port, err := parseAdvertised(strings.TrimSpace(seed))
+		if err != nil {
+			return fmt.Errorf("the seed %q %w; give --seeds the HOST or HOST:PORT of each broker's peer port", seed, err)
+		}
+		r.seeds = append(r.seeds, net.JoinHostPort(strings.ToLower(name), strconv.Itoa(cmp.Or(port, DefaultPeerPort))))
+	}
+	name := c.host()
+	if r.bindIP.IsUnspecified() {
+		name = r.advertisedHost
+	}
+	r.peerAddress = net.JoinHostPort(name, strconv.Itoa(r.peerPort))
+	return nil
 }

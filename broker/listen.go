@@ -11,16 +11,39 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// listeners are the broker's bound sockets. The caller closes both.
+// listeners are the broker's bound sockets. The caller closes all.
 type listeners struct {
 	kafkaFD        int // listening, non-blocking, close-on-exec, and unknown to Go's poller
+	peerFD         int // likewise, or -1
 	kafkaPort      int
 	advertisedPort int
 	admin          net.Listener
 }
 
-// listen binds both ports, or neither.
+func (l listeners) closeShardSockets() {
+	_ = unix.Close(l.kafkaFD)
+	_ = unix.Close(l.peerFD)
+}
+
+// listen binds all ports, or none.
 func (r *resolved) listen() (listeners, error) {
+	bound, err := r.listenForClients()
+	if bound.peerFD = -1; err != nil || len(r.seeds) == 0 {
+		return bound, err
+	}
+	peers, err := listenTCP(r.bindIP, r.peerPort, "--peer-port")
+	if err == nil {
+		defer peers.Close()
+		bound.peerFD, err = duplicateFD(peers)
+	}
+	if err != nil {
+		bound.closeShardSockets()
+		bound.admin.Close()
+	}
+	return bound, err
+}
+
+func (r *resolved) listenForClients() (listeners, error) {
 	kafka, err := listenTCP(r.bindIP, r.kafkaPort, "--kafka-port")
 	if err != nil {
 		return listeners{}, err

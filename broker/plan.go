@@ -75,6 +75,7 @@ func (r *resolved) plan(bound *listeners) (Plan, error) {
 		Settings: r.settings, Tuning: storage.DefaultTuning(memory, disk, max(1, files/4/shards)),
 		Memory: memory, QueueLength: shard.QueueLength, Connections: max(files/2, files*3/4-128*shards),
 		Listener: reactor.FD(bound.kafkaFD), Host: r.advertisedHost, Port: int32(bound.advertisedPort),
+		Seeds: r.seeds, Rack: r.rack, PeerAddress: r.peerAddress, PeerListener: reactor.FD(bound.peerFD),
 	}, nil
 }
 
@@ -83,6 +84,7 @@ func (r *resolved) info(bound *listeners, chosen backend) Info {
 		DataDir:        r.dataDir,
 		KafkaAddr:      netip.AddrPortFrom(r.bindIP, uint16(bound.kafkaPort)).String(),
 		AdvertisedAddr: net.JoinHostPort(r.advertisedHost, strconv.Itoa(bound.advertisedPort)),
+		PeerAddr:       r.peerAddress,
 		AdminAddr:      bound.admin.Addr().String(),
 		CPUs:           r.cpus, Backend: chosen.name, DirectIO: chosen.directIO, Memory: r.memory,
 	}

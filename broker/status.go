@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"runtime/metrics"
 	"slices"
 	"sync"
@@ -25,7 +24,7 @@ type looks struct {
 // Status asks each shard for a copy of its counters.
 func (b *Broker) Status() (status.Broker, error) {
 	if !b.ready.Load() {
-		return status.Broker{}, errors.New("the broker is starting or stopping")
+		return status.Broker{}, errNotServing
 	}
 	l := &b.looks
 	l.Lock()
@@ -87,6 +86,8 @@ func (a *Assembly) describe(id int) status.Shard {
 		Resident: int64(s.Memory.Pool.Resident()), Connections: a.servers[id].Connections(),
 		ProducedBytes: traffic.Produced, FetchedBytes: traffic.Fetched, Moves: node.Moves(),
 	}
+	replicas := node.Replicas.Stats()
+	into.Elections, into.FollowerLag = replicas.Elections, replicas.Lag
 	for name, spent := range s.GroupTimes {
 		into.Groups = append(into.Groups, status.Group{Name: name, Time: spent})
 	}

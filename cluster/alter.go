@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -65,7 +66,10 @@ func (c *Controller) AwaitAlter(f *reactor.Flow, requests []Alteration, dryRun b
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		c.awaitChange(f, commands)
+		why := c.awaitChange(f, commands...)
+		for i := range requests {
+			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
+		}
 	}
 }
 
@@ -151,14 +155,19 @@ func (c *Controller) alterTopic(a *Alteration) ([]byte, *Refusal) {
 }
 
 func (c *Controller) alterBroker(a *Alteration) ([]byte, *Refusal) {
-	if refusal := CheckBrokerName(a.Name, c.node.Settings.NodeID); refusal != nil {
+	other := slices.ContainsFunc(c.Image().Brokers(), func(b *Broker) bool { return strconv.Itoa(int(b.ID)) == a.Name })
+	if refusal := CheckBrokerName(a.Name, c.node.Settings.NodeID); refusal != nil && !other {
 		return nil, refusal
 	}
 	overrides, refusal := a.applyTo(c.state.brokers[a.Name])
 	if refusal != nil {
 		return nil, refusal
 	}
-	changed, err := c.state.brokerWith(a.Name, overrides)
+	name := a.Name
+	if other {
+		name = c.state.ownName() // what this broker can take, any can
+	}
+	changed, err := c.state.brokerWith(name, overrides)
 	if err == nil {
 		err = changed.Check()
 	}

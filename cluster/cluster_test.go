@@ -83,7 +83,7 @@ type life struct {
 func start(t *testing.T, disk *sim.Disk) (l *life, err error) {
 	process := disk.Start(1)
 	t.Cleanup(process.Kill)
-	nodes := NewNodes(shard.Connect(process.Reactors, 16<<20, 2), new(settings.Default()), storage.DefaultTuning(16<<20, 1<<30, 16),
+	nodes := NewNodes(shard.Connect(process.Reactors, 16<<20, 2), new(settings.Default()), storage.DefaultTuning(16<<20, 1<<30, 16), Membership{},
 		func(_ *shard.Shard, err error) { t.Error(err) })
 	l = &life{nodes[0].controller, t, process}
 	l.run(func(f *reactor.Flow) { err = AwaitStart(f, nodes) })

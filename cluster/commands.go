@@ -3,10 +3,13 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"pandad/cluster/settings"
+	"pandad/storage"
+	"pandad/storage/record"
 )
 
 // A command is the value of one record in the metadata log: a kind byte and its fields. It carries every choice
@@ -20,7 +23,7 @@ const (
 	commandCreate commandKind = 2
 	// commandDelete removes a topic, and remembers that its files must go: | id: 16 |
 	commandDelete commandKind = 3
-	// commandPurged says that they have: | id: 16 |
+	// commandPurged says that they have. Only formats 1 and 2 have it: | id: 16 |
 	commandPurged commandKind = 4
 	// commandProducerIDs says that ids below limit may have been handed out: | limit: 8 |
 	commandProducerIDs commandKind = 5
@@ -29,9 +32,68 @@ const (
 	// These replace the overrides of a broker, of all brokers if the name is empty, or of a group: | name | settings |
 	commandConfigureBroker commandKind = 7
 	commandConfigureGroup  commandKind = 8
+	// commandRoster replaces the list of brokers, and commandPlace says where partitions of a topic are.
+	commandRoster commandKind = 9
+	commandPlace  commandKind = 10
+	// commandTogether is several that take effect at once: | to the end: length 4, command |
+	commandTogether commandKind = 11
+	// commandBegun, in a snapshot, holds the parts of a command whose end has not come.
+	commandBegun commandKind = 12
 )
 
 var errMalformed = errors.New("the metadata is malformed")
+
+// A command that one batch cannot hold is split. The key of each part says which it is.
+const (
+	firstPart = iota + 1
+	middlePart
+	lastPart
+	maxPart = storage.MaxEssentialBatch - 256
+)
+
+func split(command []byte) (parts []record.Record) {
+	if len(command) <= maxPart {
+		return []record.Record{{Value: command}}
+	}
+	for part := range slices.Chunk(command, maxPart) {
+		parts = append(parts, record.Record{Key: []byte{middlePart}, Value: part})
+	}
+	parts[0].Key[0], parts[len(parts)-1].Key[0] = firstPart, lastPart
+	return parts
+}
+
+// applyPart drops the parts of a command that a change of leader has cut off.
+func (s *state) applyPart(part record.Record) error {
+	if len(part.Key) == 0 || part.Key[0] == firstPart {
+		s.begun = nil
+	}
+	command := append(s.begun, part.Value...)
+	if s.begun = nil; len(part.Key) > 0 && part.Key[0] != lastPart {
+		s.begun = command
+		return nil
+	}
+	return s.applyCommand(command)
+}
+
+func togetherCommand(commands ...[]byte) []byte {
+	together := []byte{byte(commandTogether)}
+	for _, command := range commands {
+		together = kbin.AppendBytes(together, command)
+	}
+	return together
+}
+
+// applyEach applies the commands that are left in r, each after its length.
+func (s *state) applyEach(r *kbin.Reader) (err error) {
+	for err == nil && r.Ok() && len(r.Src) > 0 {
+		if command := r.Bytes(); len(command) > 0 && commandKind(command[0]) != commandTogether {
+			err = s.applyCommand(command)
+		} else {
+			err = errMalformed
+		}
+	}
+	return err
+}
 
 func idCommand(kind commandKind, id ID) []byte { return kbin.AppendUuid([]byte{byte(kind)}, id) }
 
@@ -108,6 +170,17 @@ func (s *state) applyCommand(command []byte) error {
 		s.remove(r.Uuid())
 	case commandPurged:
 		s.forget(r.Uuid())
+	case commandRoster:
+		var read *roster
+		if read, err = readRoster(&r); err == nil {
+			s.roster = read
+		}
+	case commandPlace:
+		err = s.place(&r)
+	case commandTogether:
+		err = s.applyEach(&r)
+	case commandBegun:
+		s.begun, r.Src = slices.Clone(r.Src), nil
 	case commandProducerIDs:
 		s.producerIDLimit = max(s.producerIDLimit, r.Int64())
 	default:

@@ -42,6 +42,7 @@ type Assignment struct {
 type NewTopic struct {
 	Name string
 	// Partitions and Replicas are -1 for the broker's default, and must be when there are Assignments.
+	// On return Replicas is the real number.
 	Partitions  int32
 	Replicas    int16
 	Assignments []Assignment
@@ -93,12 +94,15 @@ func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bo
 		if request.Refusal = c.check(request, t, accepted); request.Refusal == nil {
 			request.Topic = t
 			accepted.add(t)
-			commands = append(commands, topicCommand(commandCreate, t))
+			commands = append(commands, placedCommand(commandCreate, t, 0))
 		}
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		c.awaitChange(f, commands)
+		why := c.awaitChange(f, commands...)
+		for i := range requests {
+			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
+		}
 	}
 }
 
@@ -126,7 +130,50 @@ func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusa
 	} else {
 		t.Partitions, refusal = c.checkCounts(request)
 	}
-	return cmp.Or(refusal, c.checkRoom(accepted.partitions, t.Partitions))
+	if refusal = cmp.Or(refusal, c.checkRoom(accepted.partitions, t.Partitions)); refusal != nil {
+		return refusal
+	}
+	given := make([][]int32, len(request.Assignments))
+	for _, a := range request.Assignments {
+		given[a.Partition], request.Replicas = a.Replicas, int16(len(a.Replicas))
+	}
+	t.stride = int32(len(c.Image().roster.staying()))
+	c.deal(t, 0, int(request.Replicas), given)
+	return nil
+}
+
+// deal places the partitions from one on: as given, or else with so many replicas, on live brokers if there are enough.
+func (c *Controller) deal(t *Topic, from int32, replicas int, given [][]int32) {
+	m := c.node.Map()
+	if !m.clustered {
+		t.stride = 0
+		return
+	}
+	brokers := m.roster.staying()
+	if live := slices.DeleteFunc(slices.Clone(brokers), func(b *Broker) bool { return !m.Alive(b.ID) }); len(live) >= replicas {
+		brokers = live
+	}
+	dealer := newDealer(brokers)
+	t.placements = make([]*Placement, t.Partitions)
+	for index := from; index < t.Partitions; index++ {
+		if len(given) == 0 {
+			t.placements[index] = dealer.deal(t.slot+int64(index), replicas)
+			continue
+		}
+		var chosen []*Broker
+		for _, id := range given[index-from] {
+			chosen = append(chosen, m.roster.broker(id))
+		}
+		t.placements[index] = firstPlacement(chosen)
+	}
+}
+
+// placedCommand is topicCommand with the placements from one partition on.
+func placedCommand(kind commandKind, t *Topic, from int32) []byte {
+	if t.placements == nil {
+		return topicCommand(kind, t)
+	}
+	return togetherCommand(topicCommand(kind, t), placeCommand(t, t.placed(from)))
 }
 
 // checkRoom refuses more partitions if they pass the limit, beside those that the same request has added.
@@ -142,15 +189,24 @@ func (c *Controller) checkCounts(request *NewTopic) (partitions int32, refusal *
 	if partitions == -1 {
 		partitions = c.node.Settings.NumPartitions
 	}
-	if replicas == -1 {
+	brokers := int16(len(c.Image().roster.staying()))
+	switch {
+	case replicas != -1:
+	case request.Name == OffsetsTopic:
+		replicas = min(brokers, usualReplicas)
+	case brokers >= usualReplicas && !c.node.Settings.Given("default.replication.factor"):
+		replicas = usualReplicas
+	default:
 		replicas = c.node.Settings.DefaultReplicationFactor
 	}
-	switch {
+	switch request.Replicas = replicas; {
 	case replicas < 1:
 		refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is %d; it must be positive, or -1 for the default.", replicas)
 	case partitions < 1:
 		refusal = Refuse(kerr.InvalidPartitions, "The number of partitions is %d; it must be positive, or -1 for the default.", partitions)
-	case replicas > 1:
+	case replicas > brokers && brokers > 1:
+		refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is %d, but there are only %d brokers.", replicas, brokers)
+	case replicas > brokers:
 		refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is %d, but there is only 1 broker.", replicas)
 	}
 	return partitions, refusal
@@ -166,7 +222,7 @@ func (c *Controller) checkAssignments(request *NewTopic) *Refusal {
 			return Refuse(kerr.InvalidReplicaAssignment, "Partition %d breaks the sequence 0 to %d.", a.Partition, len(seen)-1)
 		}
 		seen[a.Partition] = true
-		if refusal := c.checkReplicas(a); refusal != nil {
+		if refusal := cmp.Or(c.checkReplicas(a), checkCount(a, len(request.Assignments[0].Replicas))); refusal != nil {
 			return refusal
 		}
 	}
@@ -174,9 +230,28 @@ func (c *Controller) checkAssignments(request *NewTopic) *Refusal {
 }
 
 func (c *Controller) checkReplicas(a Assignment) *Refusal {
-	if self := c.node.Settings.NodeID; !slices.Equal(a.Replicas, []int32{self}) {
-		return Refuse(kerr.InvalidReplicaAssignment, "Partition %d is assigned to %v, but broker %d is the only one.",
-			a.Partition, a.Replicas[:min(len(a.Replicas), 10)], self)
+	refuse := func(why string, args ...any) *Refusal {
+		return Refuse(kerr.InvalidReplicaAssignment, "Partition %d is assigned to %v, but %s.", a.Partition, a.Replicas[:min(len(a.Replicas), 10)], fmt.Sprintf(why, args...))
+	}
+	if len(a.Replicas) == 0 {
+		return refuse("it needs a broker")
+	}
+	for i, id := range a.Replicas {
+		switch b := c.Image().roster.broker(id); {
+		case b == nil:
+			return refuse("there is no broker %d", id)
+		case b.Draining:
+			return refuse("broker %d is being decommissioned", id)
+		case slices.Contains(a.Replicas[:i], id):
+			return refuse("broker %d can hold only one replica", id)
+		}
+	}
+	return nil
+}
+
+func checkCount(a Assignment, replicas int) *Refusal {
+	if len(a.Replicas) != replicas {
+		return Refuse(kerr.InvalidReplicaAssignment, "Partition %d has %d replicas, but the others have %d.", a.Partition, len(a.Replicas), replicas)
 	}
 	return nil
 }

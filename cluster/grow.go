@@ -32,12 +32,16 @@ func (c *Controller) AwaitGrow(f *reactor.Flow, requests []Growth, dryRun bool) 
 		if g.Refusal = cmp.Or(g.Refusal, c.checkGrowth(g, t, added)); g.Refusal == nil {
 			grown := *t
 			grown.Partitions, added = g.Partitions, added+int(g.Partitions-t.Partitions)
-			commands = append(commands, topicCommand(commandChange, &grown))
+			c.deal(&grown, t.Partitions, len(c.Image().Placement(t, 0).target), g.Replicas)
+			commands = append(commands, placedCommand(commandChange, &grown, t.Partitions))
 		}
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		c.awaitChange(f, commands)
+		why := c.awaitChange(f, commands...)
+		for i := range requests {
+			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
+		}
 	}
 }
 
@@ -53,7 +57,8 @@ func (c *Controller) checkGrowth(g *Growth, t *Topic, added int) *Refusal {
 		return Refuse(kerr.InvalidRequest, "More partitions of %s would part every group from its offsets.", t.Name)
 	}
 	for i, replicas := range g.Replicas {
-		if refusal := c.checkReplicas(Assignment{t.Partitions + int32(i), replicas}); refusal != nil {
+		a := Assignment{t.Partitions + int32(i), replicas}
+		if refusal := cmp.Or(c.checkReplicas(a), checkCount(a, len(c.Image().Placement(t, 0).target))); refusal != nil {
 			return refusal
 		}
 	}

@@ -1,8 +1,8 @@
 // Package cluster owns what the broker knows about topics, and where their partitions live.
 //
-// Metadata is a log of commands (commands.go), which one state machine applies and snapshots (state.go). The
-// Controller, on the first shard, decides on commands and publishes each result to all shards as an immutable Image.
-// A shard's Node holds its image and its partitions.
+// Metadata is a log of commands (commands.go), which one state machine applies and snapshots (state.go). Every broker
+// has a replica of it. The Controller, on the first shard, decides on commands and publishes each result to all shards
+// as an immutable Image. A shard's Node holds its image and its partitions.
 package cluster
 
 import (
@@ -12,7 +12,6 @@ import (
 
 	"pandad/cluster/settings"
 	"pandad/partition"
-	"pandad/storage"
 )
 
 // ID names a topic or the cluster.
@@ -32,6 +31,11 @@ type Topic struct {
 	config    *partition.Config
 	// moved has the shards of the partitions that have left their homes since the start.
 	moved map[int32]int
+	// placements is nil, or has nil, for partitions that have always been on the founder alone.
+	placements []*Placement
+	// stride is the number of brokers that the partitions were dealt to, or 0. So many in a row share a shard, which
+	// gives each shard of each broker the same number of leaders.
+	stride int32
 }
 
 // OffsetsTopic holds the groups and their committed offsets.
@@ -55,15 +59,40 @@ func (t *Topic) ShardOf(index int32, count int) int {
 }
 
 func (t *Topic) homeOf(index int32, count int) int {
-	return int((t.slot + int64(index)) % int64(count))
+	home, _ := t.seat(index, count)
+	return home
 }
 
-func (t *Topic) key(index int32) storage.Key { return storage.Key{Topic: t.ID, Partition: index} }
+// seat returns a partition's home, and a small number that no other partition of the topic has there.
+func (t *Topic) seat(index int32, count int) (home, place int) {
+	if t.stride <= 1 {
+		return int((t.slot + int64(index)) % int64(count)), int(index) / count
+	}
+	stride := int(t.stride)
+	slot := int(t.slot%int64(stride*count)) + int(index)
+	return slot / stride % count, slot/(stride*count)*stride + slot%stride
+}
+
+// placed lists the placements from one partition on.
+func (t *Topic) placed(from int32) (all []placed) {
+	for index := from; int(index) < len(t.placements); index++ {
+		if p := t.placements[index]; p != nil {
+			all = append(all, placed{index, p})
+		}
+	}
+	return all
+}
 
 // Image is the metadata at one moment. It is immutable, so any thread may read it.
 type Image struct {
 	clusterID ID
 	boot      uint32
+	self      *Broker
+	// roster has only this broker, unless it is clustered.
+	roster    *roster
+	clustered bool
+	// founders is the placement of the partitions that have none.
+	founders *Placement
 	// Topics are in order of creation.
 	Topics []*Topic
 	// Partitions counts those of all topics.
@@ -95,7 +124,31 @@ func (g *configuredGroup) given() settings.Overrides {
 }
 
 // ClusterID returns the cluster's id as Kafka writes one.
-func (m *Image) ClusterID() string { return base64.RawURLEncoding.EncodeToString(m.clusterID[:]) }
+func (m *Image) ClusterID() string { return formatID(m.clusterID) }
+
+func formatID(id ID) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// Self returns this broker.
+func (m *Image) Self() *Broker { return m.self }
+
+// Brokers returns all, in order of id.
+func (m *Image) Brokers() []*Broker { return m.roster.brokers }
+
+// Broker returns one, or nil.
+func (m *Image) Broker(id int32) *Broker {
+	if id == m.self.ID {
+		return m.self
+	}
+	return m.roster.broker(id)
+}
+
+// Placement returns that of a partition.
+func (m *Image) Placement(t *Topic, index int32) *Placement {
+	if int(index) < len(t.placements) && t.placements[index] != nil {
+		return t.placements[index]
+	}
+	return m.founders
+}
 
 // ByName returns a topic, or nil.
 func (m *Image) ByName(name string) *Topic { return m.byName[name] }
@@ -106,5 +159,10 @@ func (m *Image) ByNameBytes(name []byte) *Topic { return m.byName[string(name)] 
 // ByID returns a topic, or nil.
 func (m *Image) ByID(id ID) *Topic { return m.byID[id] }
 
-// LeaderEpoch returns the epoch in which this broker leads the partitions of t.
-func (m *Image) LeaderEpoch(t *Topic) int32 { return int32(m.boot - t.firstBoot) }
+// soleEpoch returns the epoch in which a sole replica leads, in one start of its broker.
+func (m *Image) soleEpoch(t *Topic, p *Placement, boot uint32) int32 {
+	if p == m.founders {
+		return int32(boot - t.firstBoot)
+	}
+	return int32(boot - 1)
+}

@@ -24,9 +24,12 @@ type move struct {
 }
 
 // Move asks for a partition to be moved to the shard to. It runs on the first shard, and does nothing if the partition
-// does not exist or cannot move.
+// does not exist or cannot move, as none can in a cluster.
 func (n *Node) Move(id ID, index int32, to int) {
 	c := n.controller
+	if c.clustered() {
+		return
+	}
 	c.moves.Add(reactor.JobFunc(func(f *reactor.Flow) { c.awaitMove(f, id, index, to) }))
 }
 
@@ -75,7 +78,7 @@ func (c *Controller) awaitReroute(f *reactor.Flow, m *move) {
 	maps.Copy(moved.moved, m.topic.moved)
 	moved.moved[m.index] = m.to.Shard.ID
 	c.state.replace(&moved)
-	c.awaitPublish(f, nil)
+	c.awaitPublish(f)
 	_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
 		c.node.all[on.ID].awaitOn(f, m.from, func(*reactor.Flow) {})
 		return nil

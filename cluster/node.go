@@ -4,6 +4,7 @@ import (
 	"pandad/cluster/settings"
 	"pandad/partition"
 	"pandad/reactor"
+	"pandad/replica"
 	"pandad/shard"
 	"pandad/storage"
 )
@@ -16,36 +17,58 @@ type Node struct {
 	Store    *storage.Store
 	// OnImage is called with each new Image, and the topics that it no longer has. It is set before the start.
 	OnImage func(deleted []*Topic)
+	// OnRole is called when Leads may have changed for a partition of a topic. It too is set before the start.
+	OnRole   func(topic ID)
+	Replicas *replica.Host
 
 	all        []*Node
 	controller *Controller
 	host       *partition.Host
 	image      *Image
 	// hosted has the partitions of each topic that were used since the start.
-	hosted map[ID]*hostedTopic
-	moves  int64
+	hosted  map[ID]*hostedTopic
+	moves   int64
+	view    *view
+	network Network
+	fail    func(error)
+	// hosting says that recovery is over, so that replicas may run. purges removes those that have moved away.
+	hosting bool
+	purges  *reactor.Crew
 }
 
 type hostedTopic struct {
-	// atHome is by index divided by the shard count. guests have moved here.
+	// atHome is by seat. guests have moved here.
 	atHome []*partition.Partition
 	guests map[int32]*partition.Partition
 }
 
 // NewNodes returns a node for each shard. They serve once AwaitStart has returned.
 // fail is called, on any shard, when the broker cannot go on.
-func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tuning, fail func(*shard.Shard, error)) []*Node {
+func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tuning, membership Membership, fail func(*shard.Shard, error)) []*Node {
 	nodes := make([]*Node, len(shards))
 	controller := new(Controller)
 	for id, s := range shards {
-		store := storage.NewStore(s, tuning, func(err error) { fail(s, err) })
-		nodes[id] = &Node{
-			Shard: s, Settings: config, Store: store, all: nodes, controller: controller,
-			host: partition.NewHost(s, store, config.ProducerIDExpiration), hosted: map[ID]*hostedTopic{},
+		n := &Node{
+			Shard: s, Settings: config, all: nodes, controller: controller, hosted: map[ID]*hostedTopic{}, view: new(view),
+			fail: func(err error) { fail(s, err) }, OnRole: func(ID) {}, purges: s.Control.NewCrew(1),
 		}
+		n.Store = storage.NewStore(s, tuning, n.fail)
+		n.Replicas = replica.NewHost(s, n.Store, (*reporter)(n))
+		n.Replicas.Rebalance = config.RebalanceLeaders
+		n.host, nodes[id] = partition.NewHost(s, n.Replicas, config.ProducerIDExpiration), n
 	}
-	controller.init(nodes[0], func(err error) { fail(shards[0], err) })
+	controller.init(nodes[0], membership)
 	return nodes
+}
+
+// SetNetwork gives a node of a cluster its way to the others, before the start.
+func (n *Node) SetNetwork(network Network) { n.network, n.Replicas.Network = network, network }
+
+// tellAll runs work on every shard, later.
+func (n *Node) tellAll(work func(*Node)) {
+	for id, other := range n.all {
+		n.Shard.Send(id, shard.MessageFunc(func() { work(other) }), 0)
+	}
 }
 
 // Image returns the latest metadata that has reached this shard.
@@ -68,25 +91,26 @@ func (n *Node) Traffic() partition.Traffic { return n.host.Traffic() }
 // Moves counts the partitions that have moved away from the shard.
 func (n *Node) Moves() int64 { return n.moves }
 
-// Partition returns a partition of t, or nil if this shard does not know t or no longer owns the partition.
+// Partition returns a partition of t, or nil if this shard does not know t or does not own the partition.
 func (n *Node) Partition(t *Topic, index int32) *partition.Partition {
 	if p := n.find(t, index); p != nil {
 		return p
 	}
-	if t = n.image.ByID(t.ID); t == nil || t.ShardOf(index, n.Shard.Count) != n.Shard.ID {
+	if t = n.image.ByID(t.ID); !t.Has(index) || t.ShardOf(index, n.Shard.Count) != n.Shard.ID || !n.image.Hosts(t, index) {
 		return nil
 	}
 	return n.newPartition(t, index)
 }
 
 func (n *Node) find(t *Topic, index int32) *partition.Partition {
+	home, seat := t.seat(index, n.Shard.Count)
 	switch hosted := n.hosted[t.ID]; {
 	case hosted == nil:
 		return nil
-	case t.homeOf(index, n.Shard.Count) != n.Shard.ID:
+	case home != n.Shard.ID:
 		return hosted.guests[index]
-	case int(index)/n.Shard.Count < len(hosted.atHome):
-		return hosted.atHome[int(index)/n.Shard.Count]
+	case seat < len(hosted.atHome):
+		return hosted.atHome[seat]
 	}
 	return nil
 }
@@ -102,8 +126,10 @@ func (n *Node) hostedOf(t *Topic) (used []*partition.Partition) {
 }
 
 func (n *Node) newPartition(t *Topic, index int32) *partition.Partition {
-	p := n.host.New(t.key(index), t.config, n.image.LeaderEpoch(t))
+	key, _ := n.image.key(t, index)
+	p := n.host.New(key, t.config, n.image.soleEpoch(t, n.image.Placement(t, index), n.image.boot))
 	n.place(t, index, p)
+	n.follow(t, index, p)
 	return p
 }
 
@@ -113,11 +139,11 @@ func (n *Node) place(t *Topic, index int32, p *partition.Partition) {
 		hosted = new(hostedTopic)
 		n.hosted[t.ID] = hosted
 	}
-	if t.homeOf(index, n.Shard.Count) == n.Shard.ID {
-		if missing := int(max(t.Partitions-1, index))/n.Shard.Count + 1 - len(hosted.atHome); missing > 0 {
-			hosted.atHome = append(hosted.atHome, make([]*partition.Partition, missing)...)
+	if home, seat := t.seat(index, n.Shard.Count); home == n.Shard.ID {
+		if seat >= len(hosted.atHome) {
+			hosted.atHome = append(hosted.atHome, make([]*partition.Partition, max(seat, int(t.Partitions-1)/n.Shard.Count)+1-len(hosted.atHome))...)
 		}
-		hosted.atHome[int(index)/n.Shard.Count] = p
+		hosted.atHome[seat] = p
 		return
 	}
 	if hosted.guests == nil {
@@ -150,20 +176,19 @@ func (n *Node) adopt(image *Image, reconfigured []ID, deleted []*Topic) (abandon
 	return abandoned
 }
 
-// awaitRemove removes this shard's share of the files of deleted topics.
-func (n *Node) awaitRemove(f *reactor.Flow, deleted []*Topic) error {
-	var keys []storage.Key
-	for _, t := range deleted {
-		for index := range t.Partitions {
-			if t.homeOf(index, n.Shard.Count) == n.Shard.ID {
-				keys = append(keys, t.key(index))
-			}
-		}
+// awaitPurges returns once those that were asked for so far are done.
+func (n *Node) awaitPurges(f *reactor.Flow) {
+	done := false
+	n.purges.Add(reactor.JobFunc(func(*reactor.Flow) {
+		done = true
+		f.Wake()
+	}))
+	for !done {
+		f.AwaitWake()
 	}
-	return n.Store.AwaitRemove(f, keys)
 }
 
-// AwaitController runs work on the controller's shard, alone. Until it returns, work may use what the caller owns.
+// AwaitController runs work on the controller's shard, alone in the cluster. Until it returns, work may use what the caller owns.
 func (n *Node) AwaitController(f *reactor.Flow, work func(*Controller, *reactor.Flow)) {
 	c, done := n.controller, false
 	answer := shard.MessageFunc(func() {
@@ -172,7 +197,9 @@ func (n *Node) AwaitController(f *reactor.Flow, work func(*Controller, *reactor.
 	})
 	n.Shard.Send(0, shard.MessageFunc(func() {
 		c.turns.Add(reactor.JobFunc(func(f *reactor.Flow) {
+			c.awaitTurn(f, patience)
 			work(c, f)
+			c.endTurn()
 			c.node.Shard.Send(n.Shard.ID, answer, 0)
 		}))
 	}), 0)

@@ -23,30 +23,82 @@ func AwaitStart(f *reactor.Flow, nodes []*Node) error {
 	if err != nil {
 		return err
 	}
-	c.boot = recovery.Boot()
+	c.boot, c.life = recovery.Boot(), c.node.Shard.Random().Uint64()|1
+	c.replica.SetEpoch(int32(c.boot))
+	stored, err := c.awaitReadIdentity(f)
+	if err != nil {
+		return err
+	}
 	if err := c.awaitLoad(f, recovery); err != nil {
 		return fmt.Errorf("cannot load the topics: %w", err)
 	}
-	if err := c.state.checkNodeID(); err != nil {
+	if err := c.awaitIdentity(f, stored); err != nil {
 		return err
 	}
-	c.nextProducerID = c.state.producerIDLimit
-	c.awaitPublish(f, nil)
+	c.awaitPublish(f)
 	if err := recovery.AwaitReplay(f, partitionOwners{c.Image(), nodes}); err != nil {
 		return err
 	}
 	if err := recovery.AwaitFinish(f); err != nil {
 		return err
 	}
-	if c.state.clusterID == (ID{}) {
-		c.awaitCommit(f, idCommand(commandFound, c.newID()))
+	if c.clustered() {
+		c.awaitHosting(f)
 	}
-	c.awaitPublish(f, slices.Clone(c.state.doomed))
+	c.followQuorum()
+	c.running = true
+	c.awaitPublish(f)
+	c.node.Shard.Control.Go(c.publish)
+	for commands := c.foundingCommands(); len(commands) > 0; commands = c.foundingCommands() {
+		c.node.AwaitController(f, func(c *Controller, f *reactor.Flow) { c.awaitChange(f, commands...) })
+	}
 	c.node.Shard.Control.Go(c.loadIdle)
-	if len(nodes) > 1 {
+	if c.clustered() {
+		c.node.Shard.Control.Go(c.tend)
+		c.awaitFormed(f)
+	} else if len(nodes) > 1 {
 		c.node.Shard.Control.Go(c.balance)
 	}
 	return nil
+}
+
+// awaitHosting removes the logs that this broker was removing when it stopped, and starts its replicas.
+func (c *Controller) awaitHosting(f *reactor.Flow) {
+	keys, err := c.node.Store.AwaitKeys(f)
+	if err != nil {
+		c.fail(err)
+	}
+	image, doomed := c.Image(), map[ID]bool{}
+	for _, t := range c.state.doomed {
+		doomed[t.ID] = true
+	}
+	c.node.awaitRemove(f, slices.DeleteFunc(keys, func(key storage.Key) bool {
+		t := image.ByID(key.Topic)
+		return !doomed[key.Topic] && (!t.Has(key.Partition) || key.Incarnation > image.roster.version || slices.Contains(image.keys(t, key.Partition), key))
+	}))
+	_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
+		n := c.node.all[on.ID]
+		n.hosting = true
+		n.awaitHost(f, nil)
+		return nil
+	})
+}
+
+// awaitFormed returns once the cluster has its first brokers and this one, and has had a moment to tell its news.
+func (c *Controller) awaitFormed(f *reactor.Flow) {
+	formed := func() bool {
+		r := c.Image().roster
+		return c.Image().clustered && r.awaited == 0 && r.version >= c.self.Since
+	}
+	for !c.awaitUntil(f, complaintPause, formed) {
+		c.node.Shard.Log.Warn("waiting for the other seeds to join, or for the metadata from its leader")
+	}
+	const moment = 2 * time.Second
+	c.awaitUntil(f, moment, func() bool {
+		m := c.node.Map()
+		leader := m.MetadataLeader()
+		return leader >= 0 && c.published >= c.watch.published[leader] && len(m.LiveBrokers()) == len(m.Brokers())
+	})
 }
 
 // idleLoadDelay leaves the disk to the first clients.
@@ -56,7 +108,9 @@ const idleLoadDelay = time.Second
 func (c *Controller) loadIdle(f *reactor.Flow) {
 	f.AwaitDelay(idleLoadDelay)
 	keys, err := c.node.Store.AwaitKeys(f)
-	c.awaitHealthy(f, err)
+	if err != nil {
+		c.fail(err)
+	}
 	_ = c.node.Shard.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
 		n := c.node.all[on.ID]
 		for _, key := range keys {
@@ -98,7 +152,8 @@ type partitionOwners struct {
 
 func (o partitionOwners) ShardOf(key storage.Key) (int, bool) {
 	if t := o.image.ByID(key.Topic); t.Has(key.Partition) {
-		return t.ShardOf(key.Partition, len(o.nodes)), true
+		own, hosted := o.image.key(t, key.Partition)
+		return t.ShardOf(key.Partition, len(o.nodes)), hosted && own == key
 	}
 	return 0, false
 }

@@ -10,7 +10,6 @@ import (
 
 	"pandad/cluster/settings"
 	"pandad/partition"
-	"pandad/reactor"
 	"pandad/storage/record"
 )
 
@@ -35,13 +34,17 @@ type state struct {
 	byFoldedName map[string]*Topic
 	partitions   int
 	// doomed are deleted topics whose files may remain.
-	doomed          []*Topic
+	// Of those, deleted are the ones that no image has left out yet.
+	deleted, doomed []*Topic
 	nextSlot        int64
 	producerIDLimit int64
 
+	roster *roster
+	// begun has the parts of a command so far.
+	begun []byte
+
 	// err is the first command that could not be applied.
-	err    error
-	waiter *reactor.Flow
+	err error
 }
 
 func newState(static *settings.Broker) *state {
@@ -80,9 +83,12 @@ func (s *state) remove(id ID) {
 	delete(s.byName, t.Name)
 	delete(s.byFoldedName, foldName(t.Name))
 	s.partitions -= int(t.Partitions)
-	s.doomed = append(s.doomed, t)
+	s.doom(t)
 }
 
+func (s *state) doom(t *Topic) { s.doomed, s.deleted = append(s.doomed, t), append(s.deleted, t) }
+
+// forget notes that the files of a deleted topic are gone. Until a snapshot says so, a start looks for them again.
 func (s *state) forget(id ID) {
 	if at := slices.IndexFunc(s.doomed, func(t *Topic) bool { return t.ID == id }); at == 0 {
 		s.doomed = s.doomed[1:] // the usual case, which must not cost a copy of the rest
@@ -105,27 +111,21 @@ func (s *state) liveTopics() []*Topic {
 
 func (s *state) image(boot uint32) *Image {
 	return &Image{
-		clusterID: s.clusterID, boot: boot, Topics: slices.Clone(s.liveTopics()), Partitions: s.partitions,
+		clusterID: s.clusterID, roster: s.roster, boot: boot, Topics: slices.Clone(s.liveTopics()), Partitions: s.partitions,
 		byName: maps.Clone(s.byName), byID: maps.Clone(s.byID), Settings: s.settings, groups: maps.Clone(s.groups),
 	}
 }
 
 func (s *state) Apply(_ uint64, batch record.Batch) {
 	for command := range new(record.Decoder).Records(batch) {
-		s.err = cmp.Or(s.err, s.applyCommand(command.Value))
-	}
-}
-
-func (s *state) Advanced() {
-	if s.waiter != nil {
-		s.waiter.Wake()
+		s.err = cmp.Or(s.err, s.applyPart(command))
 	}
 }
 
 // Snapshot encodes the state.
 //
 //	| cluster id: 16 | next slot: 8 | producer id limit: 8 | count: 4, topics | count: 4, doomed topics |
-//	| to the end: the configure commands of brokers and groups, each after its length of 4 |
+//	| to the end: the commands that give the rest, each after its length of 4 |
 func (s *state) Snapshot(dst []byte) []byte {
 	dst = kbin.AppendInt64(kbin.AppendInt64(kbin.AppendUuid(dst, s.clusterID), s.nextSlot), s.producerIDLimit)
 	for _, topics := range [][]*Topic{s.liveTopics(), s.doomed} {
@@ -140,13 +140,40 @@ func (s *state) Snapshot(dst []byte) []byte {
 	for _, id := range slices.Sorted(maps.Keys(s.groups)) {
 		dst = kbin.AppendBytes(dst, configureCommand(commandConfigureGroup, id, s.groups[id].overrides))
 	}
+	if s.roster != nil {
+		dst = kbin.AppendBytes(dst, s.roster.command())
+	}
+	for _, t := range s.liveTopics() {
+		if t.placements != nil {
+			dst = kbin.AppendBytes(dst, placeCommand(t, t.placed(0)))
+		}
+	}
+	if s.begun != nil {
+		dst = kbin.AppendBytes(dst, append([]byte{byte(commandBegun)}, s.begun...))
+	}
 	return dst
 }
 
+// Restore replaces the state. Topics that only the old one had are deleted.
 func (s *state) Restore(snapshot []byte) error {
+	had := slices.Concat(s.doomed, s.liveTopics())
+	*s = *newState(s.static)
+	err := s.read(snapshot)
+	for _, t := range had {
+		if s.byID[t.ID] == nil {
+			s.doom(t)
+		}
+	}
+	for _, t := range s.topics {
+		s.reconfigured = append(s.reconfigured, t.ID)
+	}
+	return err
+}
+
+func (s *state) read(snapshot []byte) error {
 	r := kbin.Reader{Src: snapshot}
 	s.clusterID, s.nextSlot, s.producerIDLimit = r.Uuid(), r.Int64(), r.Int64()
-	for _, keep := range []func(*Topic){s.add, func(t *Topic) { s.doomed = append(s.doomed, t) }} {
+	for _, keep := range []func(*Topic){s.add, s.doom} {
 		for count := r.ArrayLen(); count > 0; count-- {
 			t, err := s.readTopic(&r)
 			if err != nil {
@@ -155,10 +182,8 @@ func (s *state) Restore(snapshot []byte) error {
 			keep(t)
 		}
 	}
-	for r.Ok() && len(r.Src) > 0 {
-		if err := s.applyCommand(r.Bytes()); err != nil {
-			return err
-		}
+	if err := s.applyEach(&r); err != nil {
+		return err
 	}
 	if !r.Ok() {
 		return errMalformed

@@ -128,6 +128,8 @@ func (s *Service) receive(call *Call) {
 	switch {
 	case !s.running:
 		s.fail(call, plainly(kerr.NotCoordinator))
+	case s.topic != nil && s.topic.ID == call.topic && s.coordinators[call.index] == nil && s.topic.ShardOf(call.index, s.shard.Count) == s.shard.ID:
+		s.fail(call, plainly(kerr.NotCoordinator))
 	case s.topic == nil || s.topic.ID != call.topic || s.coordinators[call.index] == nil:
 		s.reroute(call) // one of the two shards is about to get a new image
 	default:

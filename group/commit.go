@@ -34,7 +34,7 @@ func (o *Commit) Refuse(why *Refusal) {
 	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return why.Code.Code })
 }
 
-func (o *Commit) partition(partitions int32) int32 { return partitionOf(o.Request.Group, partitions) }
+func (o *Commit) partition(partitions int32) int32 { return PartitionOf(o.Request.Group, partitions) }
 
 // answerEach gives the response the shape of the request.
 func (o *Commit) answerEach(code func(t *kmsg.OffsetCommitRequestTopic, index int32) int16) {

@@ -16,7 +16,7 @@ func (d *Delete) Refuse(why *Refusal) {
 	d.Response = kmsg.DeleteGroupsResponseGroup{Group: d.Group, ErrorCode: why.Code.Code}
 }
 
-func (d *Delete) partition(partitions int32) int32 { return partitionOf(d.Group, partitions) }
+func (d *Delete) partition(partitions int32) int32 { return PartitionOf(d.Group, partitions) }
 
 func (d *Delete) run(c *coordinator, _ *Call) *Refusal {
 	switch g := c.groups.get(d.Group); {
@@ -46,7 +46,7 @@ func (d *DeleteOffsets) Refuse(why *Refusal) {
 }
 
 func (d *DeleteOffsets) partition(partitions int32) int32 {
-	return partitionOf(d.Request.Group, partitions)
+	return PartitionOf(d.Request.Group, partitions)
 }
 
 func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {

@@ -23,7 +23,7 @@ func (o *FetchOffsets) Refuse(why *Refusal) {
 }
 
 func (o *FetchOffsets) partition(partitions int32) int32 {
-	return partitionOf(o.Request.Group, partitions)
+	return PartitionOf(o.Request.Group, partitions)
 }
 
 func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {

@@ -18,7 +18,7 @@ func (h *Heartbeat) Messages() (kmsg.Request, kmsg.Response) { return &h.Request
 func (h *Heartbeat) Refuse(why *Refusal) { h.Response.ErrorCode = why.Code.Code }
 
 func (h *Heartbeat) partition(partitions int32) int32 {
-	return partitionOf(h.Request.Group, partitions)
+	return PartitionOf(h.Request.Group, partitions)
 }
 
 func (h *Heartbeat) run(c *coordinator, _ *Call) *Refusal {

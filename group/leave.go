@@ -19,7 +19,7 @@ func (l *Leave) Messages() (kmsg.Request, kmsg.Response) { return &l.Request, &l
 // Refuse makes Leave an Operation.
 func (l *Leave) Refuse(why *Refusal) { l.Response = kmsg.LeaveGroupResponse{ErrorCode: why.Code.Code} }
 
-func (l *Leave) partition(partitions int32) int32 { return partitionOf(l.Request.Group, partitions) }
+func (l *Leave) partition(partitions int32) int32 { return PartitionOf(l.Request.Group, partitions) }
 
 func (l *Leave) run(c *coordinator, _ *Call) *Refusal {
 	switch g := c.groups.get(l.Request.Group); {

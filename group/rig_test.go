@@ -60,7 +60,7 @@ func (r *rig) start() {
 	for _, s := range shards {
 		s.Log = zap.New(core)
 	}
-	r.nodes = cluster.NewNodes(shards, &r.config, storage.DefaultTuning(memory, 64<<20, 16), func(_ *shard.Shard, err error) { r.t.Error(err) })
+	r.nodes = cluster.NewNodes(shards, &r.config, storage.DefaultTuning(memory, 64<<20, 16), cluster.Membership{}, func(_ *shard.Shard, err error) { r.t.Error(err) })
 	r.services = NewServices(r.nodes)
 	r.run(0, func(f *reactor.Flow) { check.NoError(r.t, cluster.AwaitStart(f, r.nodes)) })
 	for _, s := range r.services {

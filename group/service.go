@@ -51,7 +51,7 @@ func NewServices(nodes []*cluster.Node) []*Service {
 	for id, node := range nodes {
 		s := &Service{shard: node.Shard, node: node, all: all, parkable: map[*Call]bool{}, background: node.Shard.Control.NewCrew(1)}
 		s.expiry.Task = reactor.TaskFunc(s.expire)
-		node.OnImage, all[id] = s.onImage, s
+		node.OnImage, node.OnRole, all[id] = s.onImage, s.onRole, s
 	}
 	return all
 }
@@ -59,7 +59,7 @@ func NewServices(nodes []*cluster.Node) []*Service {
 // OffsetsTopic returns the request that creates the offsets topic.
 func OffsetsTopic(config *settings.Group) cluster.NewTopic {
 	return cluster.NewTopic{
-		Name: cluster.OffsetsTopic, Partitions: config.OffsetsPartitions, Replicas: 1,
+		Name: cluster.OffsetsTopic, Partitions: config.OffsetsPartitions, Replicas: -1,
 		Settings: settings.Overrides{
 			{Name: "cleanup.policy", Value: "compact"},
 			{Name: "compression.type", Value: "producer"},
@@ -92,7 +92,13 @@ func (s *Service) onImage(deleted []*cluster.Topic) {
 	}
 }
 
-// follow leads exactly those partitions of topic, which may be nil, that belong to this shard.
+func (s *Service) onRole(topic cluster.ID) {
+	if s.topic != nil && s.topic.ID == topic {
+		s.follow(s.topic)
+	}
+}
+
+// follow coordinates exactly those partitions of topic, which may be nil, that this shard leads.
 func (s *Service) follow(topic *cluster.Topic) {
 	if s.topic != nil && (topic == nil || topic.ID != s.topic.ID) {
 		s.eachCoordinator(func(c *coordinator) { s.lose(c.index) })
@@ -108,7 +114,7 @@ func (s *Service) follow(topic *cluster.Topic) {
 	}
 	s.maxBatch = int(min(int64(topic.Config().Rules.MaxBytes), topic.Config().SegmentBytes))
 	for index, c := range s.coordinators {
-		switch owned := topic.ShardOf(int32(index), s.shard.Count) == s.shard.ID; {
+		switch owned := s.node.Leads(topic, int32(index)); {
 		case owned && c == nil:
 			s.gain(int32(index))
 		case !owned && c != nil:
@@ -143,8 +149,8 @@ func (s *Service) eachCoordinator(visit func(*coordinator)) {
 // Partitions returns the number of coordinators on all shards together.
 func (s *Service) Partitions() int32 { return int32(len(s.coordinators)) }
 
-// partitionOf is Kafka's choice, so that tools find a group's records where they expect them.
-func partitionOf(groupID string, partitions int32) int32 {
+// PartitionOf is Kafka's choice, so that tools find a group's records where they expect them.
+func PartitionOf(groupID string, partitions int32) int32 {
 	hash := javaHash(groupID)
 	if hash == math.MinInt32 {
 		return 0

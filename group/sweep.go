@@ -27,6 +27,10 @@ func (c *coordinator) sweepSoon() {
 func (c *coordinator) awaitSweep(f *reactor.Flow) {
 	expires := c.expiryDue
 	c.sweepQueued, c.expiryDue = false, false
+	// Offsets of a topic that this broker has yet to hear of would look like those of a deleted one.
+	if c.phase == leading && c.hasStrayOffsets() && !c.node.AwaitCurrent(f) {
+		return
+	}
 	for _, g := range c.groups.backward() {
 		if c.phase != leading {
 			return
@@ -37,6 +41,19 @@ func (c *coordinator) awaitSweep(f *reactor.Flow) {
 			f.AwaitDelay(time.Millisecond)
 		}
 	}
+}
+
+func (c *coordinator) hasStrayOffsets() bool {
+	for _, g := range c.groups.backward() {
+		for name, offsets := range g.offsets.backward() {
+			for _, o := range offsets.backward() {
+				if !o.isFor(c.image().ByName(name)) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (c *coordinator) sweep(g *group, expires bool) {

@@ -145,6 +145,9 @@ func (b *batch) OnAppended() {
 	dismiss := c.reply
 	if b.Rejection.Code != nil {
 		why := cluster.Refuse(kerr.CoordinatorNotAvailable, "The coordinator cannot write: %s", b.Rejection.Message)
+		if b.Rejection.Code == kerr.NotLeaderForPartition || b.Rejection.Code == kerr.RequestTimedOut {
+			why = plainly(kerr.NotCoordinator)
+		}
 		dismiss = func(call *Call) { c.fail(call, why) }
 	}
 	for _, call := range b.calls {

@@ -20,7 +20,7 @@ func (p *Partition) AwaitDeleteRecords(f *reactor.Flow, offset int64) (int64, *k
 	case offset < 0 || offset > p.log.EndOffset():
 		return -1, kerr.OffsetOutOfRange
 	}
-	if err := p.log.AwaitTrim(f, offset); err != nil {
+	if err := p.replica.AwaitTrim(f, offset); err != nil {
 		return -1, errorCode(err)
 	}
 	return p.log.StartOffset(), nil
@@ -28,8 +28,8 @@ func (p *Partition) AwaitDeleteRecords(f *reactor.Flow, offset int64) (int64, *k
 
 // AwaitSize returns the bytes of the stored batches.
 func (p *Partition) AwaitSize(f *reactor.Flow) (int64, *kerr.Error) {
-	if code := p.awaitLeading(f, NoEpoch); code != nil {
-		return 0, code
+	if err := p.log.AwaitOpen(f); err != nil {
+		return 0, errorCode(err)
 	}
 	return p.log.Size(), nil
 }

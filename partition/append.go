@@ -19,6 +19,8 @@ type Append struct {
 	// Records is changed in place.
 	Records   []byte
 	AllowZstd bool
+	// AllInSync asks for min.insync.replicas, on top of the majority that every append waits for.
+	AllInSync bool
 	Waiter    AppendWaiter
 
 	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
@@ -26,6 +28,8 @@ type Append struct {
 	BaseOffset     int64
 	LogAppendTime  int64
 	LogStartOffset int64
+	// Hint goes with NOT_LEADER_OR_FOLLOWER.
+	Hint Hint
 
 	index uint64
 }
@@ -33,7 +37,7 @@ type Append struct {
 // Reject gives the append an error as its result.
 func (a *Append) Reject(code *kerr.Error, message string) {
 	a.Rejection = record.Rejection{Code: code, Message: message}
-	a.BaseOffset, a.LogAppendTime, a.LogStartOffset = -1, -1, -1
+	a.BaseOffset, a.LogAppendTime, a.LogStartOffset, a.Hint = -1, -1, -1, Hint{-1, -1}
 }
 
 func (a *Append) refuse(err error) { a.Reject(errorCode(err), err.Error()) }
@@ -42,7 +46,7 @@ func (a *Append) refuse(err error) { a.Reject(errorCode(err), err.Error()) }
 // If not, a's Waiter is told once the batch is durable or refused.
 func (p *Partition) Append(a *Append) (done bool) {
 	if p.held.Len() == 0 {
-		if err := p.log.Admit((*admitter)(p)); !errors.Is(err, storage.ErrPending) {
+		if err := p.admit(a); !errors.Is(err, storage.ErrPending) {
 			return p.append(a, err)
 		}
 	}
@@ -57,7 +61,7 @@ func (r *admitter) Run() {
 	p := (*Partition)(r)
 	p.wakeMover()
 	for p.held.Len() > 0 {
-		err := p.log.Admit(r)
+		err := p.admit(p.held.At(0))
 		if errors.Is(err, storage.ErrPending) {
 			return
 		}
@@ -70,7 +74,7 @@ func (r *admitter) Run() {
 // append is Append once the log has answered. A full disk does not keep a retry from learning its offset.
 func (p *Partition) append(a *Append, refusal error) (done bool) {
 	if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
-		a.refuse(refusal)
+		p.turnAway(a, refusal)
 		return true
 	}
 	batch := p.validate(a)
@@ -82,7 +86,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		from = p.producers.find(batch.ProducerID())
 		if earlier := from.duplicateOf(batch); earlier != nil {
 			p.succeed(a, earlier.baseOffset, earlier.timestamp)
-			return from.reserved == nil || p.holdUntilApplied(a)
+			return from.reserved == nil && (p.flying.Len() == 0 || !p.beyondMajority(a)) || p.holdUntilApplied(a)
 		}
 		if code, message := p.producers.check(from, batch); code != nil {
 			a.Reject(code, message)
@@ -98,8 +102,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		return true
 	}
 
-	batch.Stamp(p.log.NextOffset(), p.epoch)
-	p.lastIndex = p.log.Append(batch)
+	p.lastIndex = p.replica.Append(batch)
 	p.count(&p.host.produced, len(batch))
 	if batch.ProducerID() >= 0 {
 		p.producers.reserve(from, p.lastIndex, batch)

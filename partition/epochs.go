@@ -46,9 +46,9 @@ func (e *epochs) readFrom(r *kbin.Reader) {
 // checkEpoch compares the leader epoch that a client believes current with the real one.
 func (p *Partition) checkEpoch(current int32) *kerr.Error {
 	switch {
-	case current == NoEpoch || current == p.epoch:
+	case current == NoEpoch || current == p.replica.Epoch():
 		return nil
-	case current < p.epoch:
+	case current < p.replica.Epoch():
 		return kerr.FencedLeaderEpoch
 	}
 	return kerr.UnknownLeaderEpoch
@@ -58,7 +58,7 @@ func (p *Partition) checkEpoch(current int32) *kerr.Error {
 func (p *Partition) epochAt(offset int64) int32 {
 	later := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].offset > offset })
 	if later == 0 || offset >= p.log.EndOffset() {
-		return p.epoch
+		return p.replica.Epoch()
 	}
 	return p.epochs[later-1].epoch
 }
@@ -71,11 +71,11 @@ type EpochEnd struct {
 
 // endOfEpoch answers for the latest epoch that is not after the one asked for, or with -1 twice.
 func (p *Partition) endOfEpoch(epoch int32) EpochEnd {
-	if epoch == NoEpoch || epoch > p.epoch {
+	if epoch == NoEpoch || epoch > p.replica.Epoch() {
 		return EpochEnd{NoEpoch, -1}
 	}
 	end := EpochEnd{epoch, p.log.EndOffset()}
-	if epoch == p.epoch {
+	if epoch == p.replica.Epoch() {
 		return end
 	}
 	later := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].epoch > epoch })

@@ -14,6 +14,10 @@ type Fetch struct {
 	Offset int64
 	// LeaderEpoch is the one that the consumer believes current, and LastEpoch that of its last record.
 	LeaderEpoch, LastEpoch int32
+	// AnyReplica lets a follower answer (KIP-392).
+	AnyReplica bool
+
+	confirmation uint64
 }
 
 // Fetched is the answer to a Fetch, apart from the records.
@@ -26,11 +30,13 @@ type Fetched struct {
 	// Diverged says that the consumer's history is not the log's, which leaves it at DivergedAt.
 	Diverged   bool
 	DivergedAt EpochEnd
+	// Hint goes with NOT_LEADER_OR_FOLLOWER and FENCED_LEADER_EPOCH.
+	Hint Hint
 }
 
 // FetchError returns the answer that is only an error.
 func FetchError(code *kerr.Error) Fetched {
-	return Fetched{Err: code, HighWatermark: -1, LogStartOffset: -1}
+	return Fetched{Err: code, HighWatermark: -1, LogStartOffset: -1, Hint: Hint{-1, -1}}
 }
 
 // Prepare starts loading the partition, so that a request for many does not wait for each in turn.
@@ -45,6 +51,11 @@ func (p *Partition) Fetch(pieces []storage.Piece, q *Fetch, limit storage.ReadLi
 		pieces, read, err = p.log.Read(pieces, q.Offset, limit, retry)
 		result.Bytes, result.More = read.Bytes, read.NextOffset < result.HighWatermark
 	}
+	// A deposed leader must not tell a consumer that it has read what never was.
+	beyond := err == nil && q.Offset > p.log.EndOffset() && (result.Diverged || result.Err == kerr.OffsetOutOfRange)
+	if beyond && !p.replica.Confirm(&q.confirmation, retry) {
+		return pieces, false
+	}
 	if errors.Is(err, storage.ErrPending) {
 		return pieces, false
 	}
@@ -56,8 +67,17 @@ func (p *Partition) Fetch(pieces []storage.Piece, q *Fetch, limit storage.ReadLi
 
 // locate fills result, and reports whether the log can be read at the offset.
 func (p *Partition) locate(q *Fetch, result *Fetched) bool {
-	if code := p.checkEpoch(q.LeaderEpoch); code != nil {
+	code := p.checkEpoch(q.LeaderEpoch)
+	switch {
+	case code != nil || p.replica.Leading():
+	case !q.AnyReplica || !p.replica.Following():
+		code = kerr.NotLeaderForPartition
+	case q.Offset > p.log.EndOffset():
+		code = kerr.OffsetNotAvailable
+	}
+	if code != nil {
 		*result = FetchError(code)
+		result.Hint = p.hint()
 		return false
 	}
 	*result = Fetched{HighWatermark: p.log.EndOffset(), LogStartOffset: p.log.StartOffset()}

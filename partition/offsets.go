@@ -32,7 +32,10 @@ func (p *Partition) awaitLeading(f *reactor.Flow, leaderEpoch int32) *kerr.Error
 	if err := p.log.AwaitOpen(f); err != nil {
 		return errorCode(err)
 	}
-	return p.checkEpoch(leaderEpoch)
+	if code := p.checkEpoch(leaderEpoch); code != nil || p.replica.Leading() {
+		return code
+	}
+	return kerr.NotLeaderForPartition
 }
 
 // AwaitOffset returns the lowest offset whose time is at least timestamp, or what a special timestamp asks for.
@@ -42,7 +45,7 @@ func (p *Partition) AwaitOffset(f *reactor.Flow, leaderEpoch int32, timestamp in
 	}
 	switch timestamp {
 	case Latest:
-		return Found{Offset: p.log.EndOffset(), Timestamp: -1, Epoch: p.epoch}, nil
+		return Found{Offset: p.log.EndOffset(), Timestamp: -1, Epoch: p.replica.Epoch()}, nil
 	case Earliest, EarliestLocal:
 		return Found{Offset: p.log.StartOffset(), Timestamp: -1, Epoch: p.epochAt(p.log.StartOffset())}, nil
 	case MaxTimestamp:

@@ -2,7 +2,7 @@
 // waiting fetches. A Host and its Partitions are used only on their shard.
 //
 // An append reserves its offsets and sequence at once, but takes effect only when the log applies its entry.
-// A sole replica applies on flush. Everything that a reader or a reply depends on is built by that one step.
+// That is once it is committed. Everything that a reader or a reply depends on is built by that one step.
 package partition
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"pandad/reactor"
 	"pandad/reactor/meter"
+	"pandad/replica"
 	"pandad/shard"
 	"pandad/storage"
 	"pandad/storage/record"
@@ -22,7 +23,7 @@ import (
 // Host is what the partitions of one shard share.
 type Host struct {
 	shard          *shard.Shard
-	store          *storage.Store
+	replicas       *replica.Host
 	producerExpiry time.Duration
 	decoder        record.Decoder
 	rules          record.Rules
@@ -36,9 +37,9 @@ type Host struct {
 }
 
 // NewHost returns a host that forgets a producer which has been silent for producerExpiry.
-func NewHost(s *shard.Shard, store *storage.Store, producerExpiry time.Duration) *Host {
+func NewHost(s *shard.Shard, replicas *replica.Host, producerExpiry time.Duration) *Host {
 	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
-	return &Host{shard: s, store: store, producerExpiry: producerExpiry, producerLimit: limit}
+	return &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit}
 }
 
 // Config is what a partition needs to know of its topic. It is immutable.
@@ -49,19 +50,19 @@ type Config struct {
 	Policy       storage.Policy
 	// OnlyCompacted forbids deleting records by offset.
 	OnlyCompacted bool
+	MinInSync     int
 }
 
 func (c *Config) options() storage.Options {
 	return storage.Options{SegmentBytes: c.SegmentBytes, Policy: &c.Policy}
 }
 
-// Partition is one replica of a topic's partition, and its leader.
+// Partition is one replica of a topic's partition.
 type Partition struct {
-	host   *Host
-	config *Config
-	log    *storage.Log
-	// epoch is the leader's. It is stamped on every batch.
-	epoch int32
+	host    *Host
+	config  *Config
+	log     *storage.Log
+	replica replica.Replica
 
 	epochs    epochs
 	producers producers
@@ -79,8 +80,9 @@ type Partition struct {
 
 // New returns a partition that is loaded from disk when it is first used.
 func (h *Host) New(key storage.Key, config *Config, leaderEpoch int32) *Partition {
-	p := &Partition{host: h, config: config, epoch: leaderEpoch, producers: producers{host: h}}
-	p.log = h.store.NewLog(key, config.options(), (*machine)(p))
+	p := &Partition{host: h, config: config, producers: producers{host: h}}
+	p.replica.Init(h.replicas, key, config.options(), (*machine)(p), leaderEpoch)
+	p.log = p.replica.Log()
 	return p
 }
 
@@ -98,7 +100,7 @@ func (p *Partition) Log() *storage.Log { return p.log }
 // Abandon fails everything that waits on a partition that is being deleted, or has moved.
 func (p *Partition) Abandon() {
 	p.abandoned = true
-	p.log.Abandon()
+	p.replica.Abandon()
 	p.wakeMover()
 	for _, waiting := range []*reactor.Queue[*Append]{&p.flying, &p.held} {
 		for waiting.Len() > 0 {
@@ -108,15 +110,18 @@ func (p *Partition) Abandon() {
 		}
 	}
 	p.wakeWatches()
-	for from := p.producers.bySilence.Front(); from != nil; from = p.producers.bySilence.Front() {
-		from.forget()
-	}
+	p.producers.forgetAll()
 }
 
 // errorCode is Kafka's word for an error of the log.
 func errorCode(err error) *kerr.Error {
-	if errors.Is(err, storage.ErrDeleted) {
+	switch _, tooFew := errors.AsType[tooFewInSync](err); {
+	case errors.Is(err, storage.ErrDeleted):
 		return kerr.UnknownTopicOrPartition
+	case errors.Is(err, replica.ErrNotLeader):
+		return kerr.NotLeaderForPartition
+	case tooFew:
+		return kerr.NotEnoughReplicas
 	}
 	return kerr.KafkaStorageError
 }
@@ -132,7 +137,7 @@ func (m *machine) Apply(index uint64, batch record.Batch) {
 }
 
 func (m *machine) Advanced() {
-	for applied := m.log.AppliedIndex(); m.flying.Len() > 0 && m.flying.At(0).index <= applied; {
+	for m.flying.Len() > 0 && m.flying.At(0).index <= m.replica.Applied() && (*Partition)(m).settled(m.flying.At(0)) {
 		m.flying.Pop().Waiter.OnAppended()
 	}
 	(*Partition)(m).wakeWatches()
@@ -144,6 +149,8 @@ func (m *machine) Snapshot(dst []byte) []byte { return m.producers.appendTo(m.ep
 
 func (m *machine) Restore(snapshot []byte) error {
 	r := kbin.Reader{Src: snapshot}
+	m.epochs = nil
+	m.producers.forgetAll()
 	m.epochs.readFrom(&r)
 	if !m.producers.readFrom(&r) || !r.Ok() || len(r.Src) > 0 {
 		return errors.New("the partition's state is malformed")

@@ -227,6 +227,26 @@ func (t *producers) apply(index uint64, batch record.Batch) {
 	}
 }
 
+// dropReserved forgets the batches in flight, whose fate another leader decides.
+func (t *producers) dropReserved() {
+	for t.flying.Len() > 0 {
+		p := t.flying.Pop()
+		if p.reserved != nil && p.applied.count == 0 { // its first batch must still come first
+			p.applied = window{epoch: p.reserved.epoch, next: p.reserved.batches[0].firstSequence}
+		}
+		if p.reserved != nil {
+			t.host.windows.Put(p.reserved)
+			p.reserved = nil
+		}
+	}
+}
+
+func (t *producers) forgetAll() {
+	for p := t.bySilence.Front(); p != nil; p = t.bySilence.Front() {
+		p.forget()
+	}
+}
+
 // appendTo encodes the applied state, longest silent first.
 //
 //	| count: 4 | count times: id 8, seen at 8, epoch 2, batches 1, each: first 4, last 4, base offset 8, time 8 |

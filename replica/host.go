@@ -177,6 +177,13 @@ func (h *Host) Leave() {
 	})
 }
 
+// Stop ends the part of every replica in its group, so that nothing more is written.
+func (h *Host) Stop() {
+	for g := h.all.Front(); g != nil; g = h.all.Front() {
+		g.stop()
+	}
+}
+
 // Reluctant reports whether other brokers should not hand this shard a leadership.
 func (h *Host) Reluctant() bool { return h.leaving || h.store.Full() }
 

@@ -84,6 +84,9 @@ func (h *Host) alive(s source) bool {
 	return s.shard < len(l.shards) && l.shards[s.shard].Alive
 }
 
+// Alive reports whether any shard of broker is.
+func (h *Host) Alive(broker int32) bool { return h.link(broker).anyAlive() }
+
 // Hears reports whether any beats of broker arrive.
 func (h *Host) Hears(broker int32) bool {
 	return slices.ContainsFunc(h.link(broker).shards, func(p Presence) bool { return p.Heard })

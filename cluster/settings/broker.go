@@ -18,6 +18,7 @@ type Broker struct {
 	NumPartitions            int32         // num.partitions
 	DefaultReplicationFactor int16         // default.replication.factor
 	AutoCreateTopics         bool          // auto.create.topics.enable
+	RebalanceLeaders         bool          // auto.leader.rebalance.enable
 	DeleteTopics             bool          // delete.topic.enable
 	MaxRequestBytes          int           // socket.request.max.bytes
 	FetchMaxBytes            int           // fetch.max.bytes
@@ -58,6 +59,7 @@ func property(name string, s syntax, fallback string, put func(*Broker, value)) 
 
 var brokerProperties = newTable(slices.Concat(groupProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
 	property("auto.create.topics.enable", boolean, "true", func(b *Broker, v value) { b.AutoCreateTopics = v.n == 1 }),
+	property("auto.leader.rebalance.enable", boolean, "true", func(b *Broker, v value) { b.RebalanceLeaders = v.n == 1 }),
 	property("connections.max.idle.ms", anyLong.where(func(v value) bool { return v.n != 0 }, "Value must be positive, or -1 to keep idle connections open"),
 		"600000", func(b *Broker, v value) {
 			if b.ConnectionMaxIdle = v.millis(); v.n < 0 {
@@ -142,6 +144,7 @@ func (b *Broker) text(d *definition[Broker]) string {
 var elsewhere = map[string]string{
 	"advertised.listeners": "use --advertised-address",
 	"broker.id":            "use node.id",
+	"broker.rack":          "use --rack",
 	"listeners":            "use --host and --kafka-port",
 	"log.dir":              "use --data-dir",
 	"log.dirs":             "use --data-dir",
@@ -175,6 +178,12 @@ func (b *Broker) Set(name, text string) error {
 	topicSettings.putInherited(&b.Topic, b)
 	groupSettings.putInherited(&b.Group, b)
 	return nil
+}
+
+// Given reports whether a property was set for the start.
+func (b *Broker) Given(name string) bool {
+	_, given := b.layers[staticLayer].Get(name)
+	return given
 }
 
 // Check refuses properties that contradict each other, or would empty every topic.

@@ -46,7 +46,8 @@ func TestBrokerSet(t *testing.T) {
 		"group.consumer.migration.policy=Upgrade", "group.consumer.heartbeat.interval.ms=40", "group.consumer.assignors=range")
 	const day = 24 * 60 * 60 * 1000
 	check.Equal(t, "broker", *b, Broker{
-		NumPartitions: 12, DefaultReplicationFactor: 3, MaxRequestBytes: 77, FetchMaxBytes: 1024, RetentionGraceMillis: 8,
+		RebalanceLeaders: true,
+		NumPartitions:    12, DefaultReplicationFactor: 3, MaxRequestBytes: 77, FetchMaxBytes: 1024, RetentionGraceMillis: 8,
 		ConnectionMaxIdle: 1500 * time.Millisecond, MaxConnections: 9, ProducerIDExpiration: 2 * time.Second, layers: b.layers,
 		Topic: Topic{
 			Rules: record.Rules{

@@ -24,6 +24,7 @@ type Topic struct {
 	RetentionMillis, RetentionBytes int64
 
 	TombstoneMillis, MinLagMillis, MaxLagMillis int64
+	MinInSync                                   int
 	DirtyRatio                                  float64
 }
 
@@ -101,6 +102,8 @@ var topicSettings = newTable(
 	topicSetting("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", longFrom(1), maxLong, func(t *Topic, v value) { t.MaxLagMillis = v.n }),
 	topicSetting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", fraction, "0.5", func(t *Topic, v value) { t.DirtyRatio = v.ratio }),
 
+	topicSetting("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", func(t *Topic, v value) { t.MinInSync = int(v.n) }),
+
 	// Flushing before every acknowledgement meets any limit on unflushed data.
 	topicSetting("flush.messages", "log.flush.interval.messages", longFrom(1), maxLong, nil),
 	topicSetting("flush.ms", "log.flush.interval.ms log.flush.scheduler.interval.ms", longFrom(0), none, nil),
@@ -111,8 +114,7 @@ var topicSettings = newTable(
 	topicSetting("segment.index.bytes", "log.index.size.max.bytes", intFrom(4), "10485760", nil),
 	topicSetting("preallocate", "log.preallocate", boolean, "false", nil),
 
-	// These mean nothing to a partition with one replica, in Kafka too.
-	topicSetting("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", nil),
+	// Only an operator gives up a majority, and catch-up throttles itself.
 	topicSetting("unclean.leader.election.enable", "unclean.leader.election.enable", boolean, "false", nil),
 	topicSetting("leader.replication.throttled.replicas", "", throttledReplicas, "", nil),
 	topicSetting("follower.replication.throttled.replicas", "", throttledReplicas, "", nil),

@@ -40,13 +40,20 @@ type Source struct {
 	Ready func() bool
 	// Status copies the shards' counters. Without it, or when it fails, whatever needs them answers 503.
 	Status func() (status.Broker, error)
+	// Cluster and Recover may be nil too.
+	Cluster func() (status.Cluster, error)
+	Recover func(status.Recovery) error
 }
 
-// Start serves /ready, /status, /metrics and /debug/pprof/ on listener, which it owns from here on.
+// Start serves /ready, /status, /cluster, /metrics and /debug/pprof/ on listener, which it owns from here on.
 func Start(listener net.Listener, source Source) *Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /ready", source.serveReady)
 	mux.HandleFunc("GET /status", source.serveStatus)
+	if source.Cluster != nil {
+		mux.HandleFunc("GET /cluster", source.serveCluster)
+		mux.Handle("POST /cluster/recover", http.NewCrossOriginProtection().Handler(http.HandlerFunc(source.serveRecover)))
+	}
 	mux.HandleFunc("GET /metrics", source.serveMetrics)
 	mux.HandleFunc("GET /debug/pprof/profile", source.serveCPUProfile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)

@@ -27,6 +27,11 @@ func (s Source) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(snapshot(broker), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if s.Cluster != nil {
+		if cluster, err := s.Cluster(); err == nil {
+			registry.MustRegister(health(cluster))
+		}
+	}
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 }
 
@@ -49,6 +54,7 @@ func (b snapshot) Collect(out chan<- prometheus.Metric) {
 		s.meshAndMemory(shard)
 		s.requests(shard)
 		s.hottest(shard)
+		s.replication(shard)
 	}
 }
 

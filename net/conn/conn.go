@@ -53,6 +53,7 @@ type Exchange struct {
 // Conn is one connection.
 type Conn struct {
 	Client Client
+	Owner  Owner
 	// Host is the client's address as Kafka shows one, or "" if it had gone before it was accepted.
 	Host string
 
@@ -160,7 +161,7 @@ func (c *Conn) advance() {
 		return
 	}
 	if c.exchanges.Len() == 0 {
-		c.abort()
+		c.Abort()
 		if !c.in.busy && !c.out.busy {
 			c.close()
 		}
@@ -247,8 +248,15 @@ func (c *Conn) hoards() bool {
 	return held > 2*burstBuffer || c.server.overdrawer == c
 }
 
-// abort gives up on the client. The connection closes when the kernel and the calls have let go of its buffers.
-func (c *Conn) abort() {
+// Receiving reports whether bytes have arrived since it was last asked, or are being left in the socket.
+func (c *Conn) Receiving() bool {
+	arrived := c.in.lastByteAt != c.in.askedAt
+	c.in.askedAt = c.in.lastByteAt
+	return arrived || !c.in.busy
+}
+
+// Abort gives up on the client. The connection closes when the kernel and the calls have let go of its buffers.
+func (c *Conn) Abort() {
 	if !c.dead {
 		c.dead = true
 		c.server.sending.Remove(&c.out.link)
@@ -262,6 +270,9 @@ func (c *Conn) close() {
 	c.closed = true
 	s.shard.Backend().CloseSocket(c.fd)
 	s.all.Remove(&c.link)
+	if c.Owner != nil {
+		c.Owner.OnClosed()
+	}
 	if c.in.buffer != nil {
 		c.in.buffer.Release()
 	}

@@ -32,6 +32,8 @@ type input struct {
 	start, end int
 	// firstByteAt and lastByteAt are when those bytes arrived.
 	firstByteAt, lastByteAt time.Duration
+	// askedAt was lastByteAt at the last call of Receiving.
+	askedAt time.Duration
 
 	// lastFrame and largestFrame are sizes that this client has really sent.
 	lastFrame, largestFrame int

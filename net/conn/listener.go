@@ -12,34 +12,44 @@ import (
 // acceptPause follows a failed accept, which usually means that the process is out of file descriptors.
 const acceptPause = 100 * time.Millisecond
 
-// Listener accepts connections on the first server's shard and deals them round all the servers.
+// Listener accepts connections on one shard.
 type Listener struct {
+	shard   *shard.Shard
 	fd      reactor.FD
-	servers []*Server
-	next    int
+	take    func(reactor.FD)
 	op      reactor.Op
 	pause   reactor.Timer
 	stopped bool
 }
 
-// Listen starts accepting on the listening socket fd. servers are in order of shard.
-func Listen(fd reactor.FD, servers []*Server) *Listener {
-	l := &Listener{fd: fd, servers: servers}
+// Accept starts giving take the connections to the listening socket fd.
+func Accept(s *shard.Shard, fd reactor.FD, take func(reactor.FD)) *Listener {
+	l := &Listener{shard: s, fd: fd, take: take}
 	l.pause.Task = reactor.TaskFunc(l.accept)
 	l.accept()
 	return l
 }
 
+// Listen accepts on the first server's shard, and deals the connections round all. servers are in order of shard.
+func Listen(fd reactor.FD, servers []*Server) *Listener {
+	first, next := servers[0].shard, 0
+	return Accept(first, fd, func(fd reactor.FD) {
+		server := servers[next]
+		first.Send(next, shard.MessageFunc(func() { server.Adopt(fd, nil) }), 0)
+		next = (next + 1) % len(servers)
+	})
+}
+
 func (l *Listener) accept() {
 	if !l.stopped {
 		l.op = reactor.Op{Kind: reactor.Accept, FD: l.fd, Handler: l}
-		l.servers[0].shard.Submit(&l.op)
+		l.shard.Submit(&l.op)
 	}
 }
 
-// OnComplete hands an accepted socket to its server.
+// OnComplete hands an accepted socket on.
 func (l *Listener) OnComplete(op *reactor.Op) {
-	s := l.servers[0].shard
+	s := l.shard
 	if op.Err != nil {
 		if !l.stopped {
 			s.Log.Warn("cannot accept a connection", zap.Error(op.Err))
@@ -47,14 +57,12 @@ func (l *Listener) OnComplete(op *reactor.Op) {
 		}
 		return
 	}
-	server, fd := l.servers[l.next], reactor.FD(op.N)
-	s.Send(l.next, shard.MessageFunc(func() { server.adopt(fd) }), 0)
-	l.next = (l.next + 1) % len(l.servers)
+	l.take(reactor.FD(op.N))
 	l.accept()
 }
 
 // Stop refuses further connections. The caller closes the socket.
 func (l *Listener) Stop() {
 	l.stopped = true
-	l.servers[0].shard.Backend().ShutdownSocket(l.fd)
+	l.shard.Backend().ShutdownSocket(l.fd)
 }

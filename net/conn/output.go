@@ -107,8 +107,8 @@ func (s *sender) OnComplete(op *reactor.Op) {
 	out := &c.out
 	out.busy = false
 	if op.Err != nil {
-		c.abort()
-	} else if op.Vec = skip(op.Vec, op.N); len(op.Vec) > 0 && !c.dead {
+		c.Abort()
+	} else if op.Vec = Skip(op.Vec, op.N); len(op.Vec) > 0 && !c.dead {
 		c.touch()
 		c.submitSend()
 		return
@@ -123,8 +123,8 @@ func (s *sender) OnComplete(op *reactor.Op) {
 	c.advance()
 }
 
-// skip returns what follows the first size bytes of vec.
-func skip(vec [][]byte, size int) [][]byte {
+// Skip returns what follows the first size bytes of vec.
+func Skip(vec [][]byte, size int) [][]byte {
 	for len(vec) > 0 && size >= len(vec[0]) {
 		size, vec = size-len(vec[0]), vec[1:]
 	}

@@ -65,23 +65,29 @@ func NewServer(s *shard.Shard, protocol Protocol, limits Limits) *Server {
 	return server
 }
 
-// adopt takes over an accepted socket.
-func (s *Server) adopt(fd reactor.FD) {
+// Owner is told when its connection has closed.
+type Owner interface {
+	OnClosed()
+}
+
+// Adopt takes over an accepted socket, or closes it and returns nil. owner may be nil.
+func (s *Server) Adopt(fd reactor.FD, owner Owner) *Conn {
 	if s.all.Len() >= s.limits.Connections || s.drainer != nil {
 		if s.drainer == nil {
 			s.shard.Log.Warn("refused a connection: this shard has its share of max.connections or of the limit on open files",
 				zap.Int("connections", s.all.Len()))
 		}
 		s.shard.Backend().CloseSocket(fd)
-		return
+		return nil
 	}
-	c := &Conn{server: s, fd: fd, Host: hostOf(s.shard.Backend().PeerAddress(fd))}
+	c := &Conn{server: s, fd: fd, Owner: owner, Host: hostOf(s.shard.Backend().PeerAddress(fd))}
 	c.in.op.Handler, c.out.op.Handler = (*receiver)(c), (*sender)(c)
 	c.touch()
 	if !s.expiry.Armed() {
 		s.shard.Arm(&s.expiry, s.limits.Idle)
 	}
 	c.advance()
+	return c
 }
 
 func (s *Server) closeIdle() {
@@ -92,7 +98,7 @@ func (s *Server) closeIdle() {
 		}
 		c.touch()
 		if c.exchanges.Len() == 0 || c.out.busy {
-			c.abort()
+			c.Abort()
 		} else {
 			c.hurry()
 		}
@@ -110,7 +116,7 @@ func (s *Server) closeStalled() {
 	stalled := s.shard.Now() - stallTime
 	for c := s.filling.Front(); c != nil && c.in.progressAt <= stalled && s.starved.Len() > 0; c = s.filling.Front() {
 		s.shard.Log.Warn("closing a connection that stalled in the middle of a request, to free its memory")
-		c.abort()
+		c.Abort()
 	}
 	if s.starved.Len() > 0 {
 		s.each(func(c *Conn) { c.yieldRequests(stalled) })
@@ -122,7 +128,7 @@ func (s *Server) closeStalled() {
 	for c := s.sending.Front(); pinned > s.shard.Memory.Replies.Limit()/2; c = s.sending.Front() {
 		s.shard.Log.Warn("closing a connection that stopped reading its replies, to free their memory")
 		pinned -= c.out.pinned
-		c.abort()
+		c.Abort()
 	}
 	if s.sending.Len() > 0 || s.starved.Len() > 0 {
 		s.sweepSoon()
@@ -135,7 +141,7 @@ func (c *Conn) yieldRequests(stalled time.Duration) {
 	case c.dead || !c.hoards():
 	case c.out.busy && c.out.progressAt <= stalled:
 		c.server.shard.Log.Warn("closing a connection that stopped reading its replies, to free its requests' memory")
-		c.abort()
+		c.Abort()
 	default:
 		c.hurry()
 	}
@@ -161,7 +167,7 @@ func (s *Server) AwaitDrained(f *reactor.Flow, patience time.Duration) {
 		f.AwaitWake()
 	}
 	s.shard.Disarm(&deadline)
-	s.each((*Conn).abort)
+	s.each((*Conn).Abort)
 }
 
 func (s *Server) each(visit func(*Conn)) {

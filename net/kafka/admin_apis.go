@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,6 +22,9 @@ func adminAPIs() []api {
 		{kmsg.CreatePartitions, 0, 3, topicsFrame, control((*Server).createPartitions)},
 		{kmsg.ElectLeaders, 0, 2, topicsFrame, control((*Server).electLeaders)},
 		{kmsg.IncrementalAlterConfigs, 0, 1, topicsFrame, control((*Server).incrementalAlterConfigs)},
+		{kmsg.AlterPartitionAssignments, 0, 1, partitionFrame, control((*Server).alterPartitionReassignments)},
+		{kmsg.DescribeQuorum, 0, 2, smallFrame, control((*Server).describeQuorum)},
+		{kmsg.UnregisterBroker, 0, 0, smallFrame, control((*Server).unregisterBroker)},
 		{kmsg.ListPartitionReassignments, 0, 0, topicsFrame, control((*Server).listPartitionReassignments)},
 		{kmsg.DescribeClientQuotas, 0, 1, smallFrame, control((*Server).describeClientQuotas)},
 		{kmsg.DescribeCluster, 0, 2, smallFrame, control((*Server).describeCluster)},
@@ -46,6 +50,27 @@ func errorOf(refusal *cluster.Refusal) (code int16, message *string) {
 type askedPartitions[V any] struct {
 	topics []*askedTopic[V]
 	byName map[string]*askedTopic[V]
+}
+
+// existingPartitions lists the asked partitions that exist, or all for nil.
+func existingPartitions[T kmsg.DescribeLogDirsRequestTopic | kmsg.ListPartitionReassignmentsRequestTopic](image *cluster.Image, topics []T) []*askedTopic[struct{}] {
+	var asked askedPartitions[struct{}]
+	if topics == nil {
+		for _, t := range image.Topics {
+			all := asked.topic(t.Name)
+			for index := range t.Partitions {
+				all.indexes = append(all.indexes, index)
+			}
+		}
+	}
+	for _, named := range topics {
+		t := kmsg.DescribeLogDirsRequestTopic(named)
+		topic := image.ByName(t.Topic)
+		if existing := slices.DeleteFunc(t.Partitions, func(index int32) bool { return !topic.Has(index) }); len(existing) > 0 {
+			asked.topic(t.Topic).add(struct{}{}, existing...)
+		}
+	}
+	return asked.topics
 }
 
 type askedTopic[V any] struct {

@@ -181,6 +181,8 @@ func (s *Server) awaitRound(op *controlOp, questions []question) {
 			for _, q := range byShard[on.ID] {
 				if p := s.node.Peer(on.ID).Partition(q.topic, q.index); p != nil {
 					visit(q, p)
+				} else {
+					*q.code = s.node.Peer(on.ID).Absence(q.topic, q.index).Code
 				}
 				f.AwaitTurn()
 			}

@@ -13,6 +13,11 @@ func (s *Server) createPartitions(op *controlOp, q *kmsg.CreatePartitionsRequest
 	var growths []cluster.Growth
 	op.compute(func() { growths = growthsIn(q) })
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitGrow(f, growths, q.ValidateOnly) })
+	for _, g := range growths {
+		if g.Refusal == nil && !q.ValidateOnly {
+			s.node.AwaitReady(op.Flow, g.Topic)
+		}
+	}
 	response := &kmsg.CreatePartitionsResponse{Topics: make([]kmsg.CreatePartitionsResponseTopic, len(growths))}
 	op.compute(func() {
 		for i, g := range growths {

@@ -18,6 +18,9 @@ func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.R
 	var topics []cluster.NewTopic
 	op.compute(func() { topics = newTopics(q) })
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
+	if !q.ValidateOnly {
+		s.awaitCreated(op.Flow, topics)
+	}
 	op.large = op.large || len(topics) > manyTopics
 	response, broker := kmsg.NewPtrCreateTopicsResponse(), s.node.Image().Settings
 	op.compute(func() {
@@ -27,6 +30,17 @@ func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.R
 		}
 	})
 	return response
+}
+
+// awaitCreated gives the new topics time to elect their leaders.
+func (s *Server) awaitCreated(f *reactor.Flow, topics []cluster.NewTopic) {
+	var names []string
+	for i := range topics {
+		if topics[i].Refusal == nil {
+			names = append(names, topics[i].Name)
+		}
+	}
+	s.node.AwaitReady(f, names...)
 }
 
 // newTopics lists each name once.
@@ -66,7 +80,7 @@ func createdTopic(t *cluster.NewTopic, broker *settings.Broker, usual []kmsg.Cre
 	if result.ErrorCode, result.ErrorMessage = errorOf(t.Refusal); t.Refusal != nil {
 		return result
 	}
-	result.TopicID, result.NumPartitions, result.ReplicationFactor, result.Configs = t.Topic.ID, t.Topic.Partitions, 1, usual
+	result.TopicID, result.NumPartitions, result.ReplicationFactor, result.Configs = t.Topic.ID, t.Topic.Partitions, t.Replicas, usual
 	if len(t.Settings) > 0 {
 		result.Configs = createdConfigs(broker, t.Settings)
 	}

@@ -34,7 +34,10 @@ func (s *Server) deleteTopics(op *controlOp, q *kmsg.DeleteTopicsRequest) kmsg.R
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
 		var topics []*cluster.Topic
 		response.Topics, topics = resolveDeletions(f, c.Image(), response.Topics)
-		c.AwaitDelete(f, topics)
+		why := c.AwaitDelete(f, topics)
+		for i := 0; why != nil && i < len(response.Topics); i++ {
+			refuseDeletion(&response.Topics[i], why.Code, why.Message)
+		}
 	})
 	return response
 }

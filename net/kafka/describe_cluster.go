@@ -21,7 +21,12 @@ func (s *Server) describeCluster(_ *controlOp, q *kmsg.DescribeClusterRequest) k
 		return response
 	}
 	response.ClusterID, response.ControllerID = s.node.Image().ClusterID(), self
-	response.Brokers = []kmsg.DescribeClusterResponseBroker{{NodeID: self, Host: s.address.Host, Port: s.address.Port}}
+	m := s.node.Map()
+	for _, b := range m.Brokers() {
+		if m.Alive(b.ID) || q.IncludeFencedBrokers {
+			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b), IsFenced: !m.Alive(b.ID)})
+		}
+	}
 	if q.IncludeClusterAuthorizedOperations {
 		response.ClusterAuthorizedOperations = clusterOperations
 	}

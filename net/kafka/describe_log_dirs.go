@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"pandad/cluster"
 	"pandad/partition"
 	"pandad/reactor"
 )
@@ -23,7 +22,10 @@ func (s *Server) describeLogDirs(op *controlOp, q *kmsg.DescribeLogDirsRequest) 
 	var questions []question
 	op.large = op.large || q.Topics == nil && image.Partitions > largeImage
 	op.compute(func() {
-		for _, t := range logDirPartitions(q, image) {
+		for _, t := range existingPartitions(image, q.Topics) {
+			if t.indexes = slices.DeleteFunc(t.indexes, func(index int32) bool { return !image.Hosts(image.ByName(t.name), index) }); len(t.indexes) == 0 {
+				continue
+			}
 			topic, answers := image.ByName(t.name), make([]kmsg.DescribeLogDirsResponseDirTopicPartition, len(t.indexes))
 			for i, index := range t.indexes {
 				answers[i].Partition = index
@@ -38,24 +40,4 @@ func (s *Server) describeLogDirs(op *controlOp, q *kmsg.DescribeLogDirsRequest) 
 	})
 	s.awaitAnswers(op, questions)
 	return &kmsg.DescribeLogDirsResponse{Dirs: []kmsg.DescribeLogDirsResponseDir{dir}}
-}
-
-// logDirPartitions lists the asked partitions that exist.
-func logDirPartitions(q *kmsg.DescribeLogDirsRequest, image *cluster.Image) []*askedTopic[struct{}] {
-	var asked askedPartitions[struct{}]
-	if q.Topics == nil {
-		for _, t := range image.Topics {
-			all := asked.topic(t.Name)
-			for index := range t.Partitions {
-				all.indexes = append(all.indexes, index)
-			}
-		}
-	}
-	for _, t := range q.Topics {
-		topic := image.ByName(t.Topic)
-		if existing := slices.DeleteFunc(t.Partitions, func(index int32) bool { return !topic.Has(index) }); len(existing) > 0 {
-			asked.topic(t.Topic).add(struct{}{}, existing...)
-		}
-	}
-	return asked.topics
 }

@@ -16,13 +16,13 @@ import (
 const maxPage = 2000
 
 func (s *Server) describeTopicPartitions(op *controlOp, q *kmsg.DescribeTopicPartitionsRequest) kmsg.Response {
-	response, image := kmsg.NewPtrDescribeTopicPartitionsResponse(), s.node.Image()
+	response, image := kmsg.NewPtrDescribeTopicPartitionsResponse(), s.node.Map()
 	op.large = op.large || image.Partitions > largeImage
 	op.compute(func() {
 		cursor := cmp.Or(q.Cursor, new(kmsg.DescribeTopicPartitionsRequestCursor))
-		names := namesFrom(cursor.Topic, q, image)
+		names := namesFrom(cursor.Topic, q, image.Image)
 		if cursor.Partition >= 0 && (q.Cursor == nil || len(q.Topics) == 0 || slices.Contains(names, cursor.Topic)) {
-			s.describePage(response, image, names, cursor, min(max(q.ResponsePartitionLimit, 1), maxPage))
+			describePage(response, image, names, cursor, min(max(q.ResponsePartitionLimit, 1), maxPage))
 			return
 		}
 		for _, t := range q.Topics {
@@ -49,8 +49,7 @@ func namesFrom(first string, q *kmsg.DescribeTopicPartitionsRequest, image *clus
 	return slices.Compact(names)
 }
 
-func (s *Server) describePage(response *kmsg.DescribeTopicPartitionsResponse, image *cluster.Image, names []string, cursor *kmsg.DescribeTopicPartitionsRequestCursor, room int32) {
-	self := []int32{s.node.Settings.NodeID}
+func describePage(response *kmsg.DescribeTopicPartitionsResponse, image cluster.Map, names []string, cursor *kmsg.DescribeTopicPartitionsRequestCursor, room int32) {
 	for _, name := range names {
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
@@ -72,8 +71,9 @@ func (s *Server) describePage(response *kmsg.DescribeTopicPartitionsResponse, im
 				response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: index}
 				return
 			}
+			now := image.Standing(t, index)
 			answer.Partitions = append(answer.Partitions, kmsg.DescribeTopicPartitionsResponseTopicPartition{
-				Partition: index, LeaderID: self[0], LeaderEpoch: image.LeaderEpoch(t), Replicas: self, ISR: self,
+				Partition: index, LeaderID: now.Leader, LeaderEpoch: now.Epoch, Replicas: now.Replicas, ISR: now.InSync, OfflineReplicas: image.Offline(now.Replicas),
 				EligibleLeaderReplicas: []int32{}, LastKnownELR: []int32{},
 			})
 		}

@@ -67,6 +67,8 @@ type fetchItem struct {
 	partition *partition.Partition
 	watch     partition.Watch
 	result    partition.Fetched
+	// nearer is one more than the broker to which the consumer is sent instead, or 0.
+	nearer int32
 	// counted is how many of its bytes the partition has counted as fetched.
 	counted int
 	// The records are the leg's pieces from firstPiece to endPiece.
@@ -84,7 +86,7 @@ func targetOf(q *wire.FetchRequest, p *wire.FetchPartition) fetchTarget {
 	topic := &q.Topics[p.Topic]
 	return fetchTarget{
 		name: topic.Name, id: topic.ID, index: p.Index, maxBytes: p.MaxBytes,
-		query: partition.Fetch{Offset: p.FetchOffset, LeaderEpoch: max(p.CurrentLeaderEpoch, partition.NoEpoch), LastEpoch: p.LastFetchedEpoch},
+		query: partition.Fetch{Offset: p.FetchOffset, LeaderEpoch: max(p.CurrentLeaderEpoch, partition.NoEpoch), LastEpoch: p.LastFetchedEpoch, AnyReplica: len(q.Rack) > 0},
 	}
 }
 
@@ -255,7 +257,7 @@ func (op *fetchOp) trim() {
 		}
 		left, first = left-item.result.Bytes, first && item.result.Bytes == 0
 		if item.entry != nil {
-			item.omitted = !op.session.record(item.entry, &item.result, op.incremental)
+			item.omitted = !op.session.record(item.entry, &item.result, op.incremental) && item.nearer == 0
 		}
 	}
 }
@@ -318,9 +320,10 @@ func (op *fetchOp) encodeItem(w *wire.FetchResponse, item *fetchItem) (recordsAt
 	return w.Partition(&wire.FetchResult{
 		Index: item.index, Err: forOldClients(got.Err, op.header.Version < firstStorageErrorFetch),
 		HighWatermark: got.HighWatermark, LastStableOffset: got.HighWatermark, LogStartOffset: got.LogStartOffset,
-		PreferredReplica: -1, RecordsLength: got.Bytes,
-		ListAborted: item.leg == nil || got.Err == nil && !got.Diverged && op.request.IsolationLevel == readCommitted,
-		Diverged:    got.Diverged, DivergingEpoch: wire.EpochEnd{Epoch: got.DivergedAt.Epoch, EndOffset: got.DivergedAt.Offset},
+		PreferredReplica: item.nearer - 1, Leader: op.server.leaderHint(got.Err, got.Hint, item.topic, item.index, &w.Endpoints),
+		RecordsLength: got.Bytes,
+		ListAborted:   item.leg == nil || got.Err == nil && !got.Diverged && op.request.IsolationLevel == readCommitted,
+		Diverged:      got.Diverged, DivergingEpoch: wire.EpochEnd{Epoch: got.DivergedAt.Epoch, EndOffset: got.DivergedAt.Offset},
 	})
 }
 

@@ -3,8 +3,6 @@ package kafka
 import (
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"pandad/cluster"
 	"pandad/partition"
 	"pandad/shard"
@@ -109,11 +107,16 @@ func (leg *fetchLeg) Run() {
 func (leg *fetchLeg) read(item *fetchItem) (done bool) {
 	item.firstPiece = len(leg.pieces)
 	if item.partition == nil {
-		item.result = partition.FetchError(kerr.UnknownTopicOrPartition)
+		item.result = partition.FetchError(leg.owner.Absence(item.topic, item.index))
 	} else {
 		limit := storage.ReadLimit{Bytes: min(int(item.maxBytes), leg.op.budget-leg.bytes), AtLeastOne: leg.bytes == 0}
 		if leg.bytes > 0 && leg.owner.Shard.Memory.Cold.Room() < 0 {
 			limit.Bytes = 0 // unsent replies hold the whole cache
+		}
+		if item.nearer = 0; item.query.AnyReplica {
+			if item.nearer = nearerReplica(leg.owner.Image(), item.partition, leg.op.request.Rack) + 1; item.nearer > 0 {
+				limit = storage.ReadLimit{}
+			}
 		}
 		if leg.pieces, done = item.partition.Fetch(leg.pieces, &item.query, limit, &item.result, leg); !done {
 			return false
@@ -121,7 +124,7 @@ func (leg *fetchLeg) read(item *fetchItem) (done bool) {
 	}
 	item.endPiece = len(leg.pieces)
 	leg.bytes += item.result.Bytes
-	leg.urgent = leg.urgent || item.result.Err != nil || item.result.Diverged || item.result.More
+	leg.urgent = leg.urgent || item.result.Err != nil || item.result.Diverged || item.result.More || item.nearer > 0
 	return true
 }
 

@@ -9,7 +9,7 @@ import (
 	"pandad/reactor"
 )
 
-// FindCoordinator, versions 0 to 6. Unlike Kafka's, the reply that creates the offsets topic already names this broker.
+// FindCoordinator, versions 0 to 6. Unlike Kafka's, the reply that creates the offsets topic already names a broker.
 
 const (
 	groupCoordinator = iota
@@ -23,10 +23,8 @@ const (
 )
 
 func (s *Server) findCoordinator(op *controlOp, q *kmsg.FindCoordinatorRequest) kmsg.Response {
-	found := kmsg.FindCoordinatorResponseCoordinator{NodeID: s.node.Settings.NodeID, Host: s.address.Host, Port: s.address.Port, ErrorMessage: new("")}
-	fail := func(code *kerr.Error, message string) {
-		found = kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &message}
-	}
+	var failure *kmsg.FindCoordinatorResponseCoordinator
+	fail := func(code *kerr.Error, message string) { failure = new(noCoordinator(code, message)) }
 	switch kind := q.CoordinatorType; {
 	case kind == transactionCoordinator, kind == shareCoordinator && q.Version >= firstFindOfShares:
 		fail(kerr.CoordinatorNotAvailable, "This broker has no transactions or share groups.")
@@ -37,15 +35,39 @@ func (s *Server) findCoordinator(op *controlOp, q *kmsg.FindCoordinatorRequest) 
 			fail(kerr.CoordinatorNotAvailable, "Cannot create "+cluster.OffsetsTopic+": "+why.Message)
 		}
 	}
+	m := s.node.Map()
+	find := func(key string) (found kmsg.FindCoordinatorResponseCoordinator) {
+		if failure != nil {
+			found = *failure
+		} else {
+			found = coordinatorOf(m, key)
+		}
+		found.Key = key
+		return found
+	}
+	found := find(q.CoordinatorKey)
 	response := &kmsg.FindCoordinatorResponse{
 		ErrorCode: found.ErrorCode, ErrorMessage: found.ErrorMessage, NodeID: found.NodeID, Host: found.Host, Port: found.Port,
 	}
 	op.compute(func() {
-		for _, found.Key = range q.CoordinatorKeys {
-			response.Coordinators = append(response.Coordinators, found)
+		for _, key := range q.CoordinatorKeys {
+			response.Coordinators = append(response.Coordinators, find(key))
 		}
 	})
 	return response
+}
+
+func noCoordinator(code *kerr.Error, message string) kmsg.FindCoordinatorResponseCoordinator {
+	return kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &message}
+}
+
+func coordinatorOf(m cluster.Map, groupID string) kmsg.FindCoordinatorResponseCoordinator {
+	if t := m.ByName(cluster.OffsetsTopic); t != nil {
+		if b := m.Broker(m.Standing(t, group.PartitionOf(groupID, t.Partitions)).Leader); b != nil {
+			return kmsg.FindCoordinatorResponseCoordinator{NodeID: b.ID, Host: b.Host, Port: b.Port, ErrorMessage: new("")}
+		}
+	}
+	return noCoordinator(kerr.CoordinatorNotAvailable, "The group's partition of "+cluster.OffsetsTopic+" has no leader.")
 }
 
 // awaitOffsetsTopic creates it if need be, and returns why it does not exist.
@@ -58,5 +80,6 @@ func (s *Server) awaitOffsetsTopic(f *reactor.Flow) *cluster.Refusal {
 	if why := topics[0].Refusal; why != nil && why.Code != kerr.TopicAlreadyExists {
 		return why
 	}
+	s.node.AwaitReady(f, cluster.OffsetsTopic)
 	return nil
 }

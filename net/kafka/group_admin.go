@@ -114,7 +114,7 @@ func (s *Server) listGroups(op *controlOp, q *kmsg.ListGroupsRequest) kmsg.Respo
 	}
 	response := kmsg.NewPtrListGroupsResponse()
 	awaitGroups(s, op, partitions, func(i int) *group.List { return &group.List{Partition: int32(i), Filter: filter} }, func(l *group.List) {
-		if response.Groups = append(response.Groups, l.Groups...); l.Err != nil {
+		if response.Groups = append(response.Groups, l.Groups...); l.Err != nil && l.Err != kerr.NotCoordinator {
 			response.ErrorCode = l.Err.Code
 		}
 	})

@@ -3,9 +3,6 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"pandad/cluster"
-	"pandad/reactor"
 )
 
 // InitProducerId, versions 0 to 5, for idempotent producers. No coordinator is available for a transactional one.
@@ -18,9 +15,11 @@ func (s *Server) initProducerID(op *controlOp, q *kmsg.InitProducerIDRequest) km
 	case q.TransactionalID != nil:
 		response.ErrorCode = kerr.CoordinatorNotAvailable.Code
 	default:
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
-			response.ProducerID, response.ProducerEpoch = c.AwaitProducerID(f), 0
-		})
+		if response.ProducerID = s.node.AwaitProducerID(op.Flow); response.ProducerID >= 0 {
+			response.ProducerEpoch = 0
+		} else {
+			response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
+		}
 	}
 	return response
 }

@@ -35,7 +35,9 @@ func (s *Server) listConfigResources(op *controlOp, q *kmsg.ListConfigResourcesR
 			names[i] = t.Name
 		}
 		list(kmsg.ConfigResourceTypeGroupConfig, image.ConfiguredGroups()...)
-		list(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(image.Settings.NodeID)))
+		for _, b := range image.Brokers() {
+			list(kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(b.ID)))
+		}
 		list(kmsg.ConfigResourceTypeTopic, names...)
 	})
 	return response

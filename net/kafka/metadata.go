@@ -71,6 +71,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	creatable := slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil })
 	if creatable && s.node.Settings.AutoCreateTopics && (q.Version < 4 || q.AllowAutoTopicCreation) {
 		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
+		s.awaitCreated(op.Flow, missing)
 		image = s.node.Image()
 	}
 
@@ -80,7 +81,8 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	}
 	op.large = op.large || listed > largeImage
 	response := kmsg.NewPtrMetadataResponse()
-	op.compute(func() { s.describe(response, q, image, &asked, missing) })
+	m := s.node.Map()
+	op.compute(func() { describe(response, q, m, &asked, missing) })
 	return response
 }
 
@@ -114,10 +116,13 @@ func (a *askedTopics) partitionsIn(image *cluster.Image) int {
 	return total
 }
 
-func (s *Server) describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, image *cluster.Image, asked *askedTopics, missing []cluster.NewTopic) {
-	self := s.node.Settings.NodeID
-	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: self, Host: s.address.Host, Port: s.address.Port}}
-	response.ClusterID, response.ControllerID = new(image.ClusterID()), self
+func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluster.Map, asked *askedTopics, missing []cluster.NewTopic) {
+	image := m.Image
+	for _, b := range m.LiveBrokers() {
+		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b)})
+	}
+	response.ClusterID, response.ControllerID = new(image.ClusterID()), image.Self().ID // any broker takes admin requests
+	allAlive := len(response.Brokers) == len(m.Brokers())
 	if q.IncludeClusterAuthorizedOperations {
 		response.AuthorizedOperations = clusterOperations
 	}
@@ -136,19 +141,23 @@ func (s *Server) describe(response *kmsg.MetadataResponse, q *kmsg.MetadataReque
 			add(nil, id, kerr.UnknownTopicID)
 		}
 	}
-	replicas := []int32{self}
 	for _, t := range asked.topicsIn(image) {
 		partitions := make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 		for i := range partitions {
-			partitions[i] = kmsg.MetadataResponseTopicPartition{
-				Partition: int32(i), Leader: self, LeaderEpoch: image.LeaderEpoch(t), Replicas: replicas, ISR: replicas,
+			now, described := m.Standing(t, int32(i)), &partitions[i]
+			described.Partition, described.Leader, described.LeaderEpoch, described.Replicas, described.ISR = int32(i), now.Leader, now.Epoch, now.Replicas, now.InSync
+			if !allAlive {
+				described.OfflineReplicas = m.Offline(now.Replicas)
+			}
+			if now.Leader < 0 {
+				described.ErrorCode = kerr.LeaderNotAvailable.Code
 			}
 		}
 		add(&t.Name, t.ID, nil).Partitions = partitions
 	}
 	refusals := map[string]*kerr.Error{}
 	for _, t := range missing {
-		if t.Refusal != nil && t.Refusal.Code != kerr.TopicAlreadyExists {
+		if t.Refusal != nil && t.Refusal.Code != kerr.TopicAlreadyExists && t.Refusal.Code != kerr.RequestTimedOut {
 			refusals[t.Name] = t.Refusal.Code
 		}
 	}

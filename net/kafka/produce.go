@@ -14,7 +14,7 @@ import (
 	"pandad/storage/record"
 )
 
-// Produce, versions 3 to 13. Whatever acks is, a batch is answered, and visible, only once it is flushed.
+// Produce, versions 3 to 13. Whatever acks is, a batch is answered, and visible, only once it is flushed on a majority.
 
 const (
 	firstZstdProduce         = 7
@@ -119,7 +119,7 @@ func (op *produceOp) split() {
 				item.Reject(kerr.InvalidTopicException, "only the broker writes to "+cluster.OffsetsTopic)
 			default:
 				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
-				item.topic, item.index = topic, sent.Index
+				item.topic, item.index, item.AllInSync = topic, sent.Index, q.Acks == -1
 				item.Records, item.AllowZstd, item.Waiter = sent.Records, op.header.Version >= firstZstdProduce, leg
 				leg.items = append(leg.items, item)
 			}
@@ -175,7 +175,7 @@ func (leg *produceLeg) trivial() bool {
 func (leg *produceLeg) appendItems() {
 	for _, item := range leg.items {
 		if p := leg.owner.Partition(item.topic, item.index); p == nil {
-			item.Reject(kerr.UnknownTopicOrPartition, "")
+			item.Reject(leg.owner.Absence(item.topic, item.index), "")
 		} else if !p.Append(&item.Append) {
 			leg.waiting++
 		}
@@ -211,6 +211,7 @@ func (op *produceOp) respond() {
 				Index: q.Partitions[next].Index, Err: forOldClients(item.Rejection.Code, op.header.Version < firstStorageErrorProduce),
 				BaseOffset: item.BaseOffset, LogAppendTime: item.LogAppendTime, LogStartOffset: item.LogStartOffset,
 				RecordErrors: item.Rejection.Records, Message: item.Rejection.Message,
+				Leader: op.server.leaderHint(item.Rejection.Code, item.Hint, item.topic, item.index, &w.Endpoints),
 			})
 			next++
 		}

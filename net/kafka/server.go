@@ -23,19 +23,12 @@ import (
 	"pandad/shard"
 )
 
-// Address is where clients are told to find this broker.
-type Address struct {
-	Host string
-	Port int32
-}
-
 // Server is one shard's conn.Protocol.
 type Server struct {
-	shard   *shard.Shard
-	node    *cluster.Node
-	groups  *group.Service
-	address Address
-	apis    []servedAPI
+	shard  *shard.Shard
+	node   *cluster.Node
+	groups *group.Service
+	apis   []servedAPI
 	// header is that of the request being started.
 	header wire.Header
 
@@ -49,14 +42,14 @@ type Server struct {
 }
 
 // NewServer returns the server of node's shard.
-func NewServer(node *cluster.Node, groups *group.Service, address Address) *Server {
+func NewServer(node *cluster.Node, groups *group.Service) *Server {
 	s := node.Shard
 	var apis []servedAPI
 	for _, row := range apiTable() {
 		apis = append(apis, servedAPI{row, new(timings)})
 	}
 	return &Server{
-		shard: s, node: node, groups: groups, address: address, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
+		shard: s, node: node, groups: groups, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
 		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
 		large:    largeTurns{limit: s.Memory.Replies.Limit() / 2},
 		sessions: newSessions(s, node.Settings.FetchSessionSlots),

@@ -4,6 +4,7 @@ import "github.com/twmb/franz-go/pkg/kerr"
 
 const (
 	divergingEpochTag = 0
+	currentLeaderTag  = 1
 
 	int32Size = 4
 	int64Size = 8
@@ -27,6 +28,8 @@ type FetchResult struct {
 	// Diverged tells a client whose last fetched epoch disagrees with the log where the two part.
 	Diverged       bool
 	DivergingEpoch EpochEnd
+	// Leader goes with an error, and so never with Diverged.
+	Leader *Leader
 }
 
 // AbortedTransaction tells a read-committed consumer which records to skip.
@@ -84,7 +87,7 @@ func (w *FetchResponse) Partition(p *FetchResult) (recordsAt int) {
 }
 
 // End returns dst extended by the frame without its records. The frame's size counts them.
-func (w *FetchResponse) End() []byte { return w.endFrame(w.spliced) }
+func (w *FetchResponse) End() []byte { return w.endFrame(w.spliced, firstFetchWithLeaders) }
 
 func (w *FetchResponse) abortedTransactions(p *FetchResult) {
 	if len(p.Aborted) == 0 && !p.ListAborted {
@@ -100,6 +103,11 @@ func (w *FetchResponse) abortedTransactions(p *FetchResult) {
 }
 
 func (w *FetchResponse) partitionTags(p *FetchResult) {
+	if p.Leader != nil && w.version >= firstFetchWithLeaders {
+		w.uvarint(1)
+		w.leaderTag(currentLeaderTag, p.Leader)
+		return
+	}
 	if !p.Diverged || !w.flexible {
 		w.noTags()
 		return

@@ -61,6 +61,7 @@ type ProduceResult struct {
 	LogStartOffset int64
 	RecordErrors   []record.RecordError
 	Message        string // sent as null when empty
+	Leader         *Leader
 }
 
 // ProduceResponse encodes one response: Begin, then Topic and its Partition calls for each topic, then End.
@@ -90,12 +91,17 @@ func (w *ProduceResponse) Partition(p *ProduceResult) {
 		}
 		w.message(p.Message)
 	}
-	w.noTags()
+	if p.Leader != nil && w.version >= firstProduceWithLeaders {
+		w.uvarint(1)
+		w.leaderTag(0, p.Leader)
+	} else {
+		w.noTags()
+	}
 	w.endPartition()
 }
 
 // End returns dst extended by the whole frame, its size included.
 func (w *ProduceResponse) End() []byte {
 	w.int32(notThrottled)
-	return w.endFrame(0)
+	return w.endFrame(0, firstProduceWithLeaders)
 }

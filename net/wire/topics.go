@@ -61,6 +61,9 @@ func released[E any](s []E) []E {
 // topicWriter writes what Produce and Fetch responses share: a frame that holds topics that hold partitions.
 // Counts precede their elements on the wire, so callers announce them, and a wrong count panics.
 type topicWriter struct {
+	// Endpoints has the address of every Leader in the response. It is set between Begin and End.
+	Endpoints []Endpoint
+
 	writer
 	version        int16
 	frameAt        int
@@ -106,11 +109,14 @@ func (w *topicWriter) endTopicIfComplete() {
 	}
 }
 
-func (w *topicWriter) endFrame(spliced int) []byte {
+func (w *topicWriter) endFrame(spliced int, firstWithLeaders int16) []byte {
 	if w.topicsLeft != 0 || w.partitionsLeft != 0 {
 		panic("wire: a response's topics or partitions differ from the announced counts")
 	}
-	w.noTags()
+	if w.version < firstWithLeaders {
+		w.Endpoints = nil
+	}
+	w.endpointTags(w.Endpoints)
 	out := w.out
 	w.out = nil
 	SetFrameSize(out[w.frameAt:], spliced)

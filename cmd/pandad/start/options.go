@@ -34,6 +34,12 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.IntVar(&c.KafkaPort, "kafka-port", 9092, "`PORT` for Kafka clients; 0 picks a free one")
 	flags.IntVar(&c.AdminPort, "admin-port", 9644, "`PORT` for admin HTTP; 0 picks a free one")
 	flags.StringVar(&c.AdvertisedAddr, "advertised-address", "", "tell clients to connect to `HOST[:PORT]` (default --host, or the host name for a wildcard)")
+	flags.Func("seeds", "form or join the cluster of the brokers at `A,B,C`, each HOST or HOST:PORT of its peer port", func(list string) error {
+		c.Seeds = append(c.Seeds, items(list)...)
+		return nil
+	})
+	flags.IntVar(&c.PeerPort, "peer-port", broker.DefaultPeerPort, "`PORT` for the other brokers of the cluster")
+	flags.StringVar(&c.Rack, "rack", "", "spread replicas over racks; this broker is in the one called `NAME`")
 	flags.BoolVar(&c.Insecure, "insecure", false, "allow listeners off loopback, though they do not authenticate")
 	flags.Func("cpus", "pin shards to the CPUs in `LIST`, such as 0-3,6 (default: all that affinity and quota allow)", func(list string) (err error) {
 		c.CPUs, err = host.ParseCPUList(list)

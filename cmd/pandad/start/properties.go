@@ -69,6 +69,11 @@ func (o *options) loadProperties(text []byte) error {
 	if err := cmp.Or(o.takeListener(file), o.takeDataDir(file)); err != nil {
 		return err
 	}
+	if rack := file.take("broker.rack"); rack != "" {
+		if err := o.offer("rack", rack); err != nil {
+			return err
+		}
+	}
 	for _, key := range settings.BrokerNames() {
 		if _, given := file[key]; given {
 			if err := o.offer(key, file.take(key)); err != nil {

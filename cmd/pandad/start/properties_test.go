@@ -42,7 +42,7 @@ func TestKafkasFileStartsOnLoopback(t *testing.T) {
 		o, err := loadKafkaFile(t, "--set num.partitions=5", file)
 		check.NoError(t, err)
 		check.Equal(t, "config", o.config, broker.Config{
-			DataDir: "/srv/logs", Host: "127.0.0.1", KafkaPort: 19092, AdminPort: 9644, AdvertisedAddr: "localhost:19092", IO: "auto",
+			DataDir: "/srv/logs", Host: "127.0.0.1", KafkaPort: 19092, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "localhost:19092", IO: "auto",
 			Properties: map[string]string{"node.id": "4", "num.partitions": "5", "log.retention.hours": "24"},
 		})
 		check.Equal(t, "notices", o.notices, []string{

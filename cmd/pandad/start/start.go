@@ -4,6 +4,7 @@ package start
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"pandad/broker"
+	"pandad/cluster"
 	"pandad/shard/host"
 )
 
@@ -34,7 +36,8 @@ Each flag and broker property is also a variable (PANDAD_DATA_DIR, PANDAD_NUM_PA
 and a key of the YAML file (data-dir, num.partitions). Flags beat variables, which beat the file.`,
 		Example: `  pandad start
   pandad start --data-dir /srv/pandad --cpus 2-5 --memory 4GiB --set num.partitions=12
-  pandad start --host 0.0.0.0 --advertised-address kafka.internal --insecure`,
+  pandad start --host 0.0.0.0 --advertised-address kafka.internal --insecure
+  pandad start --host 10.0.0.1 --seeds 10.0.0.1,10.0.0.2,10.0.0.3 --insecure`,
 		Args: cobra.NoArgs,
 	}
 	options := newOptions(cmd.Flags())
@@ -58,16 +61,21 @@ func run(ctx context.Context, config broker.Config, out io.Writer) error {
 	ctx, restoreSignals := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	context.AfterFunc(ctx, func() { time.AfterFunc(signalEcho, restoreSignals) })
 
+	config.Interrupt = ctx.Done()
 	b, err := broker.Start(config)
-	if err != nil {
-		return err
+	if err == nil {
+		announce(out, b.Info())
+		select {
+		case <-ctx.Done():
+		case <-b.Done():
+		}
+		err = b.Stop()
 	}
-	announce(out, b.Info())
-	select {
-	case <-ctx.Done():
-	case <-b.Done():
+	if errors.Is(err, broker.ErrInterrupted) || errors.Is(err, cluster.ErrDecommissioned) {
+		fmt.Fprintln(config.Log, err)
+		return nil
 	}
-	return b.Stop()
+	return err
 }
 
 // announce prints the lines that scripts wait for and parse.
@@ -77,6 +85,10 @@ func announce(out io.Writer, info broker.Info) {
 		disk = "direct"
 	}
 	cpus := slices.Compact(slices.Sorted(slices.Values(info.CPUs)))
+	var member string
+	if info.PeerAddr != "" {
+		member = fmt.Sprintf("node: %d\npeer: %s\n", info.NodeID, info.PeerAddr)
+	}
 	fmt.Fprintf(out, `data: %s
 kafka: %s
 advertised: %s
@@ -86,7 +98,7 @@ cpus: %s
 memory: %s
 io: %s
 disk: %s
-ready
+%sready
 `, info.DataDir, info.KafkaAddr, info.AdvertisedAddr, info.AdminAddr,
-		len(info.CPUs), host.FormatCPUList(cpus), units.BytesSize(float64(info.Memory)), info.Backend, disk)
+		len(info.CPUs), host.FormatCPUList(cpus), units.BytesSize(float64(info.Memory)), info.Backend, disk, member)
 }

@@ -63,6 +63,11 @@ type Shard struct {
 	FetchedBytes  int64 `json:"fetched_bytes"`
 	// Moves counts the partitions that have moved away from the shard.
 	Moves int64 `json:"moves"`
+	// Elections counts those that the shard's replicas have won. FollowerLag has, for each broker that follows the shard's
+	// leaders, the committed batches that it lacks.
+	Elections   int64           `json:"elections"`
+	FollowerLag map[int32]int64 `json:"follower_lag,omitempty"`
+
 	// APIs has the requests of the shard's connections, for each API that has had one.
 	APIs []API `json:"apis"`
 

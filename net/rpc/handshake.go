@@ -1,0 +1,197 @@
+package rpc
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"go.uber.org/zap"
+
+	"pandad/net/conn"
+	"pandad/reactor"
+	"pandad/shard"
+)
+
+// Every connection opens with one exchange. The asker names the versions that it speaks, and the other side answers in
+// the highest that both do. Version 0 is a refusal, whose body is text. This layout never changes.
+//
+//	| "pandad" | lowest version: 2 | highest version: 2 | length: 4 | body |
+const (
+	magic      = "pandad"
+	helloSize  = len(magic) + 8
+	minVersion = 1
+	maxVersion = 1
+
+	maxQuestion = 64 << 20
+	// questionPatience bounds the arrival of a question, and answerPatience the whole exchange.
+	questionPatience = 2 * time.Second
+	answerPatience   = 8 * time.Second
+	// maxHandshakes bounds those in progress. Further connections are closed.
+	maxHandshakes = 1024
+)
+
+type hello struct {
+	lowest, highest uint16
+	body            []byte
+}
+
+func (h *hello) encode() []byte {
+	return kbin.AppendBytes(kbin.AppendUint16(kbin.AppendUint16([]byte(magic), h.lowest), h.highest), h.body)
+}
+
+// parseHello returns the size of the body that follows head.
+func parseHello(head []byte) (h hello, size int, err error) {
+	rest, ours := bytes.CutPrefix(head, []byte(magic))
+	if !ours || len(head) != helloSize {
+		return h, 0, errors.New("it does not speak pandad's peer protocol")
+	}
+	h.lowest, h.highest = binary.BigEndian.Uint16(rest), binary.BigEndian.Uint16(rest[2:])
+	if size = int(binary.BigEndian.Uint32(rest[4:])); size > maxQuestion {
+		return h, 0, fmt.Errorf("it claims %d bytes, and the limit is %d", size, maxQuestion)
+	}
+	return h, size, nil
+}
+
+// agree returns the version to speak.
+func (h *hello) agree() (uint16, error) {
+	if version := min(h.highest, maxVersion); version >= max(h.lowest, minVersion) {
+		return version, nil
+	}
+	return 0, fmt.Errorf("the peer protocol versions %d to %d were offered, but only %d to %d are spoken here: upgrade the older broker",
+		h.lowest, h.highest, minVersion, maxVersion)
+}
+
+// socket is a connection during its first exchange.
+type socket struct {
+	*Server
+	flow     *reactor.Flow
+	fd       reactor.FD
+	buffer   *reactor.Buffer
+	deadline reactor.Timer
+}
+
+// awaitExchange runs exchange on fd, and closes that if it fails.
+func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*socket) error) error {
+	k := &socket{Server: s, flow: f, fd: fd, buffer: s.shard.Memory.Scratch.Get(reactor.BlockSize)}
+	k.deadline.Task = reactor.TaskFunc(func() { s.shard.Backend().ShutdownSocket(fd) })
+	s.loose = append(s.loose, fd)
+	err := exchange(k)
+	if err == nil && !k.deadline.Armed() {
+		err = io.ErrUnexpectedEOF
+	}
+	s.shard.Disarm(&k.deadline)
+	if k.buffer.Release(); err != nil {
+		s.close(fd)
+	}
+	return err
+}
+
+func (k *socket) awaitBytes(size int) (data []byte, err error) {
+	for len(data) < size {
+		room := k.buffer.Bytes()
+		op := k.flow.Await(reactor.Op{Kind: reactor.Recv, FD: k.fd, Buf: room[:min(len(room), size-len(data))]})
+		if op.Err != nil {
+			return nil, op.Err
+		} else if op.N == 0 {
+			return nil, io.ErrUnexpectedEOF
+		}
+		data = append(data, room[:op.N]...)
+	}
+	return data, nil
+}
+
+func (k *socket) awaitHello() (hello, error) {
+	head, err := k.awaitBytes(helloSize)
+	if err != nil {
+		return hello{}, err
+	}
+	h, size, err := parseHello(head)
+	if err == nil {
+		h.body, err = k.awaitBytes(size)
+	}
+	return h, err
+}
+
+func (k *socket) awaitSay(h hello) error {
+	for data := h.encode(); len(data) > 0; {
+		room := k.buffer.Bytes()
+		op := k.flow.Await(reactor.Op{Kind: reactor.Send, FD: k.fd, Vec: [][]byte{room[:copy(room, data)]}})
+		if op.Err != nil {
+			return op.Err
+		}
+		data = data[op.N:]
+	}
+	return nil
+}
+
+// awaitOpen connects and asks. Unless it fails, the caller closes the socket.
+func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, patience time.Duration) (fd reactor.FD, answer []byte, err error) {
+	op := f.Await(reactor.Op{Kind: reactor.Connect, Path: address})
+	if op.Err != nil {
+		return 0, nil, op.Err
+	}
+	fd = reactor.FD(op.N)
+	err = s.awaitExchange(f, fd, func(k *socket) error {
+		s.shard.Arm(&k.deadline, patience)
+		if err := k.awaitSay(hello{minVersion, maxVersion, question}); err != nil {
+			return err
+		}
+		reply, err := k.awaitHello()
+		if answer = reply.body; err == nil && reply.highest == 0 {
+			return fmt.Errorf("it says: %.300q", answer)
+		} else if err == nil {
+			_, err = reply.agree()
+		}
+		return err
+	})
+	return fd, answer, err
+}
+
+// AwaitAsk puts a question on a connection of its own.
+func (s *Server) AwaitAsk(f *reactor.Flow, address string, question []byte) ([]byte, error) {
+	fd, answer, err := s.awaitOpen(f, address, question, answerPatience)
+	if err == nil {
+		s.close(fd)
+	}
+	return answer, err
+}
+
+// Listen answers those who connect to the listening socket fd. It is for the first shard.
+func (s *Server) Listen(fd reactor.FD) *conn.Listener {
+	return conn.Accept(s.shard, fd, func(fd reactor.FD) {
+		if len(s.loose) >= maxHandshakes+len(s.links) {
+			s.shard.Backend().CloseSocket(fd)
+			return
+		}
+		s.shard.Control.Go(func(f *reactor.Flow) { _ = s.awaitExchange(f, fd, (*socket).awaitAnswer) })
+	})
+}
+
+var errAnswered = errors.New("the connection has served its purpose")
+
+func (k *socket) awaitAnswer() error {
+	k.shard.Arm(&k.deadline, questionPatience)
+	asked, err := k.awaitHello()
+	if err != nil {
+		k.shard.Log.Info("closing a connection to the peer port", zap.Error(err))
+		return err
+	}
+	version, err := asked.agree()
+	if err != nil {
+		k.shard.Log.Warn("refusing a broker", zap.Error(err))
+		return errors.Join(err, k.awaitSay(hello{body: []byte(err.Error())}))
+	}
+	k.shard.Arm(&k.deadline, answerPatience)
+	answer, from := k.node.AwaitAnswer(k.flow, asked.body)
+	if err := k.awaitSay(hello{version, version, answer}); err != nil || from == nil || !k.deadline.Armed() {
+		return errAnswered
+	}
+	k.forget(k.fd)
+	receiver := k.all[from.Shard%len(k.all)]
+	k.shard.Send(receiver.shard.ID, shard.MessageFunc(func() { receiver.adopt(k.fd, *from) }), 0)
+	return nil
+}
