@@ -32,6 +32,8 @@ type Options struct {
 
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
+	// Namespace is the file of a network namespace for the process to run in.
+	Namespace string
 }
 
 func (o *Options) args(t testing.TB) []string {
@@ -75,6 +77,9 @@ type Broker struct {
 	t   testing.TB
 	run *process
 }
+
+// NewBroker returns a broker that has yet to be started.
+func NewBroker(t testing.TB, opts Options) *Broker { return &Broker{Options: opts, t: t} }
 
 // Start returns a ready broker. When the test ends, it must stop cleanly and
 // must not have reported a panic or a race.
@@ -140,6 +145,9 @@ func (b *Broker) Kill() {
 		b.t.Fatalf("pandad had already exited with code %d", code)
 	}
 }
+
+// Signal sends a signal to the latest run, unless that has exited.
+func (b *Broker) Signal(sig syscall.Signal) { b.process().signal(sig) }
 
 // Wipe empties a stopped broker's directory, as a new disk would.
 func (b *Broker) Wipe() {

@@ -37,6 +37,9 @@ func launch(t testing.TB, opts *Options) *process {
 	args := opts.args(t)
 	path, err := binary()
 	check.NoError(t, err)
+	if opts.Namespace != "" {
+		path, args = "nsenter", append([]string{"--net=" + opts.Namespace, path}, args...)
+	}
 	p := &process{
 		t:          t,
 		cmd:        exec.Command(path, args...),

@@ -27,6 +27,9 @@ func (h *History) newReader(name string, rewinds bool) *Reader {
 	return r
 }
 
+// Name returns the name that r was given.
+func (r *Reader) Name() string { return r.name }
+
 // Read records that r was given a record.
 func (r *Reader) Read(at Place, key string, value []byte) {
 	h := r.history
