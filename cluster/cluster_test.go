@@ -15,6 +15,7 @@ import (
 	"pandad/partition"
 	"pandad/reactor"
 	"pandad/reactor/sim"
+	"pandad/replica"
 	"pandad/shard"
 	"pandad/storage"
 	"pandad/tests/harness/check"
@@ -40,6 +41,7 @@ func TestSnapshotAndReplayGiveTheSameState(t *testing.T) {
 				topicCommand(commandCreate, topic), topicCommand(commandChange, topic),
 				configureCommand(commandConfigureBroker, rapid.SampledFrom([]string{"", "1", "2"}).Draw(t, "broker"), some("message.max.bytes")),
 				configureCommand(commandConfigureGroup, topic.Name, some("consumer.session.timeout.ms")),
+				placeCommand(topic, []placed{{0, newPlacement(replica.NewID(1, 0), replica.NewID(2, 3))}}), rosterOf("a", "b").command(),
 				idCommand(commandDelete, id), idCommand(commandPurged, id), idCommand(commandFound, id), producerIDsCommand(int64(id[0])),
 			}).Draw(t, "command")
 			snapshot := restored.Snapshot(nil)
@@ -64,6 +66,7 @@ func FuzzSnapshotAndCommand(f *testing.F) {
 	check.NoError(f, seed.applyCommand(create))
 	f.Add(seed.Snapshot(nil), idCommand(commandDelete, ID{1}))
 	f.Add(seed.Snapshot(nil), configureCommand(commandConfigureBroker, "", settings.Overrides{{Name: "log.roll.ms", Value: "9"}}))
+	f.Add(seed.Snapshot(nil), togetherCommand(rosterOf("a").command(), placeCommand(&Topic{ID: ID{1}}, []placed{{1, newPlacement(replica.NewID(1, 0))}})))
 	f.Fuzz(func(t *testing.T, snapshot, command []byte) {
 		s, again := emptyState(), emptyState()
 		if s.Restore(snapshot) == nil && s.applyCommand(command) == nil {

@@ -67,11 +67,11 @@ func (s *state) applyPart(part record.Record) error {
 	if len(part.Key) == 0 || part.Key[0] == firstPart {
 		s.begun = nil
 	}
-	command := append(s.begun, part.Value...)
-	if s.begun = nil; len(part.Key) > 0 && part.Key[0] != lastPart {
-		s.begun = command
+	if s.begun = append(s.begun, part.Value...); len(part.Key) > 0 && part.Key[0] != lastPart {
 		return nil
 	}
+	command := s.begun
+	s.begun = nil
 	return s.applyCommand(command)
 }
 

@@ -54,7 +54,7 @@ func (ps *placements) add(t *Topic, index int32, p *Placement) {
 
 // command makes the changes, and r the roster, all or none.
 func (ps *placements) command(r *roster, more ...[]byte) []byte {
-	commands := append(more, r.command())
+	commands := append([][]byte{r.command()}, more...)
 	for _, t := range ps.topics {
 		commands = append(commands, placeCommand(t, ps.changes[t.ID]))
 	}

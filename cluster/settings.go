@@ -42,6 +42,9 @@ func (s *state) change(t *Topic) {
 	if old := s.byID[t.ID]; old != nil {
 		changed := *old
 		changed.Partitions, changed.Settings, changed.config = max(old.Partitions, t.Partitions), t.Settings, t.config
+		if more := changed.Partitions - old.Partitions; old.placements != nil && more > 0 {
+			changed.placements = slices.Concat(old.placements, make([]*Placement, more))
+		}
 		s.replace(&changed)
 		s.reconfigured = append(s.reconfigured, t.ID)
 	}

@@ -192,7 +192,7 @@ func (h *Host) onPulled(r *kbin.Reader) error {
 	for _, p := range h.pulls {
 		if p.number == answer.number && !p.done {
 			answer.buffer = h.shard.Memory.Scratch.Get(len(r.Src))
-			answer.batches = append(answer.buffer.Bytes()[:0], r.Src...)
+			answer.batches = answer.buffer.Bytes()[:copy(answer.buffer.Bytes(), r.Src)]
 			p.flow.Wake()
 			*p = answer
 		}

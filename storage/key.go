@@ -52,8 +52,8 @@ func (n segmentName) String() string {
 	return fmt.Sprintf("%020d.%d", n.offset, n.generation)
 }
 
-// segmentFile matches the name of a segment or of an index, and captures the base offset.
-var segmentFile = regexp.MustCompile(`^(\d{20})(?:\.\d+)?\.(?:log|marks)$`)
+// segmentFile matches the name of a segment or of an index, and captures the base offset and any generation.
+var segmentFile = regexp.MustCompile(`^(\d{20})(\.\d+)?\.(?:log|marks)$`)
 
 func (k Key) segmentPath(name segmentName) string { return k.pathOf(name.String() + ".log") }
 

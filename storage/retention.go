@@ -164,7 +164,7 @@ func (l *Log) awaitRemoveFiles(f *reactor.Flow, seg *segment) error {
 // awaitSweep removes the files of segments that the log no longer has, or never got. Its checkpoint must be up to date.
 func (l *Log) awaitSweep(f *reactor.Flow) error {
 	l.cleanup.littered = false
-	// Later files may be those of a segment that is being made.
+	// Later files without a generation may be those of a segment that is being made.
 	end, needed := l.firstUnsettled(), map[string]bool{}
 	for seg := l.segments[0]; seg != end; seg = seg.next {
 		needed[path.Base(l.key.segmentPath(seg.name()))] = true
@@ -177,7 +177,7 @@ func (l *Log) awaitSweep(f *reactor.Flow) error {
 	for _, name := range names {
 		if needed[name] {
 			delete(needed, name)
-		} else if match := segmentFile.FindStringSubmatch(name); match != nil && match[1] < limit {
+		} else if match := segmentFile.FindStringSubmatch(name); match != nil && (match[1] < limit || match[2] != "") {
 			litter = append(litter, name)
 		}
 		f.AwaitTurn()

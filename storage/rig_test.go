@@ -28,6 +28,8 @@ type rig struct {
 	// output is what the latest start has logged.
 	output bytes.Buffer
 	models []*model
+	// follower, if set, is the first log's Machine in the place of its model.
+	follower *follower
 }
 
 // model is what a log was given and has acknowledged. It is also the log's Machine, which counts entries.
@@ -102,6 +104,10 @@ func (r *rig) tryStart() (err error) {
 	r.store = NewStore(s, r.tuning, func(err error) { r.t.Errorf("the store failed: %v", err) })
 	for i, m := range r.models {
 		m.applied, m.log = 0, r.store.NewLog(keyOf(i), r.options, m)
+	}
+	if m := r.follower; m != nil {
+		m.log = r.store.NewLog(keyOf(0), r.options, m)
+		r.models[0].log = m.log
 	}
 	r.run(func(f *reactor.Flow) {
 		var recovery *Recovery

@@ -194,7 +194,8 @@ func (l *Log) restore(s *snapshot) error {
 		}
 	}
 	l.segments, l.cleanup.cleaned = s.segments, s.cleaned
-	l.cleanup.littered = l.active().first.offset > 0
+	rewritten := l.replica != nil || l.options.Policy != nil && l.options.Policy.Compact
+	l.cleanup.littered = l.active().first.offset > 0 || rewritten && s.revision > 0
 	l.revision, l.sequence, l.appliedSequence = s.revision, s.sequence, s.sequence
 	l.durable, l.written = s.durable, s.durable
 	l.applying, l.journalling, l.journalled = l.active(), l.active(), l.active().appended

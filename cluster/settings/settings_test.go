@@ -55,7 +55,7 @@ func TestBrokerSet(t *testing.T) {
 				Recompress: true, Codec: record.LZ4, Levels: record.Levels{Gzip: -1, LZ4: record.FastLZ4, Zstd: 3},
 			},
 			SegmentBytes: 1 << 20, SegmentMillis: 7 * day, Delete: true, Compact: true, RetentionMillis: 7 * day, RetentionBytes: -1,
-			TombstoneMillis: day, MaxLagMillis: math.MaxInt64, DirtyRatio: 0.5,
+			TombstoneMillis: day, MaxLagMillis: math.MaxInt64, DirtyRatio: 0.5, MinInSync: 1,
 		},
 		Group: Group{
 			MinSessionTimeout: 6 * time.Second, MaxSessionTimeout: 30 * time.Minute, InitialRebalanceDelay: 3 * time.Second, MaxSize: math.MaxInt32,
