@@ -112,10 +112,10 @@ func (c *Controller) AwaitReassign(f *reactor.Flow, requests []Reassignment, sam
 		case brokers == nil:
 			brokers = slices.DeleteFunc(brokersOf(p.current), func(id int32) bool { return r.broker(id) == nil })
 			q.Refusal = c.checkReplicas(Assignment{q.Partition, brokers})
-		case sameCount && len(brokers) != len(p.target):
-			q.Refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is changed from %d to %d.", len(p.target), len(brokers))
 		default:
-			q.Refusal = c.checkReplicas(Assignment{q.Partition, brokers})
+			if q.Refusal = c.checkReplicas(Assignment{q.Partition, brokers}); q.Refusal == nil && sameCount && len(brokers) != len(p.target) {
+				q.Refusal = Refuse(kerr.InvalidReplicationFactor, "The replication factor is changed from %d to %d.", len(p.target), len(brokers))
+			}
 		}
 		if q.Refusal == nil {
 			if next := r.retarget(p, brokers); next != p {

@@ -19,7 +19,7 @@ var (
 	apiTable = regexp.MustCompile(`(?m)^\| Key \| API .*\n(\|.*\n)*`)
 	entry    = regexp.MustCompile(`(?m)^- \*\*(.+?)\.\*\*`)
 	// kmsg spells some names as Go does.
-	kafkaSpelling = strings.NewReplacer("ID", "Id", "ACL", "Acl")
+	kafkaSpelling = strings.NewReplacer("PartitionAssignments", "PartitionReassignments", "ID", "Id", "ACL", "Acl")
 )
 
 func readPage(t *testing.T) string {

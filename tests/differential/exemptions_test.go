@@ -40,6 +40,7 @@ var exemptions = []exemption{
 	{"Repeated partitions", "Produce", on(appendedTwice)},
 	{"Repeated partitions", "Fetch and DescribeProducers", answeredTwice},
 	{"Nothing to retry", "a topic that Metadata creates", on(createdAtOnce)},
+	{"Replication", "the progress of the metadata", on(ownQuorum)},
 	{"Whole batches", "the end of a partition's answer", on(wholeBatchesOnly)},
 	{"Fetch sessions", "a session without partitions", on(noEmptySession)},
 	{"Fetch sessions", "a deleted topic", on(deletedInSession)},
