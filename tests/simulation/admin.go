@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,19 +20,26 @@ func administer(c *client) {
 	for i := range c.permanentTopics {
 		c.createTopic(fmt.Sprint("permanent-", i), true)
 	}
+	changeTopics(c)
+}
+
+func changeTopics(c *client) {
 	for {
 		if c.topicChanges == 0 {
-			c.sleep(50 * time.Millisecond)
+			c.sleep(c.stretch(50 * time.Millisecond))
 			continue
 		}
 		name := fmt.Sprint("changing-", c.between(0, 1))
-		if at := slices.IndexFunc(c.topics, func(t *topic) bool { return t.name == name && t.stage == live }); at >= 0 {
+		switch at := slices.IndexFunc(c.topics, func(t *topic) bool { return strings.HasPrefix(t.name, name) && t.stage == live }); {
+		case at >= 0:
 			c.deleteTopic(c.topics[at])
-		} else {
+		case c.clustered: // a lagging broker would take a name that is used again for the old topic
+			c.createTopic(fmt.Sprint(name, "-", len(c.topics)), false)
+		default:
 			c.createTopic(name, false)
 		}
 		c.topicChanges--
-		c.sleep(c.spread(time.Millisecond, 300*time.Millisecond))
+		c.rest(time.Millisecond, 300*time.Millisecond)
 	}
 }
 
@@ -49,7 +57,7 @@ func (c *client) listTopics(creating string) []kmsg.MetadataResponseTopic {
 // retryChange judges an error in reply to a change of metadata, and backs off.
 func (c *client) retryChange(api string, subject any, code int16) {
 	c.logf("%s: %s of %v: %s", c.name, api, subject, codeName(code))
-	if !transient(code) && !c.peer.diskTrouble() {
+	if !c.transient(code) && !c.peer.diskTrouble() && !c.troubled(code) {
 		c.unexpected(api, subject, code)
 	}
 	c.backOff()
@@ -57,14 +65,30 @@ func (c *client) retryChange(api string, subject any, code int16) {
 
 func (c *client) createTopic(name string, permanent bool) {
 	partitions := c.spread[int32](1, 8)
+	if c.clustered {
+		partitions = (partitions + 1) / 2
+	}
 	t := c.topicCreated(name, c.awaitCreation(name, partitions), partitions, permanent)
 	c.logf("%s: created %s of %d partitions", c.name, t, partitions)
 }
 
+func (c *client) newTopic(name string, partitions int32) kmsg.CreateTopicsRequestTopic {
+	var configs []string
+	if c.clustered && !c.thin && c.oneIn(3) {
+		configs = append(configs, "min.insync.replicas=2")
+	}
+	t := raw.NewTopic(name, int(partitions), configs...)
+	t.ReplicationFactor = -1
+	return t
+}
+
 // awaitCreation returns the new topic's id, which only the list of topics tells if the reply was lost.
 func (c *client) awaitCreation(name string, partitions int32) [16]byte {
-	request := raw.CreateTopics(raw.CreateTopicsVersion, raw.NewTopic(name, int(partitions)))
-	for {
+	request := raw.CreateTopics(raw.CreateTopicsVersion, c.newTopic(name, partitions))
+	for retry := false; ; retry = true {
+		if retry && c.clustered {
+			c.mayReturn = append(c.mayReturn, name)
+		}
 		for _, t := range c.listTopics(name) {
 			if *t.Topic == name {
 				return t.TopicID
@@ -72,6 +96,8 @@ func (c *client) awaitCreation(name string, partitions int32) [16]byte {
 		}
 		switch reply := call[*kmsg.CreateTopicsResponse](c, request); {
 		case reply == nil:
+		case reply.Topics[0].ErrorCode == kerr.TopicAlreadyExists.Code && retry && c.stale:
+			c.backOff()
 		case reply.Topics[0].ErrorCode != 0:
 			c.retryChange("CreateTopics", name, reply.Topics[0].ErrorCode)
 		default:

@@ -15,7 +15,7 @@ func search(c *client) {
 	for {
 		c.sleep(c.spread(time.Millisecond, 500*time.Millisecond))
 		if targets := c.livePartitions(true); len(targets) > 0 && c.quota > 0 {
-			if p := c.pick(targets...); c.listOffset(p) == kerr.KafkaStorageError.Code && !c.peer.faultStruck() {
+			if p := c.pick(targets...); c.listOffset(p) == kerr.KafkaStorageError.Code && !c.peer.mayFailReads() {
 				c.unexpected("ListOffsets", p, kerr.KafkaStorageError.Code)
 			}
 		}
@@ -28,6 +28,9 @@ func (c *client) listOffset(p *partition) (code int16) {
 	if len(p.placed) > 0 && !c.oneIn(4) {
 		target = c.pick(c.pick(p.placed...).times...) + c.between[int64](-1, 1)
 	}
+	if c.stale && c.oneIn(2) {
+		target = raw.Latest
+	}
 	request := raw.ListOffsets(c.between[int16](1, raw.ListOffsetsVersion), p.wireName(), target)
 	known := p.end
 	reply := call[*kmsg.ListOffsetsResponse](c, request)
@@ -37,11 +40,13 @@ func (c *client) listOffset(p *partition) (code int16) {
 	answer := reply.Topics[0].Partitions[0]
 	c.logf("%s: time %d in %s: %s, offset %d", c.name, target, p, codeName(answer.ErrorCode), answer.Offset)
 	switch {
-	case transient(answer.ErrorCode), answer.ErrorCode == kerr.KafkaStorageError.Code:
+	case c.transient(answer.ErrorCode), answer.ErrorCode == kerr.KafkaStorageError.Code:
+		c.forgetRoutes()
 	case answer.ErrorCode != 0:
 		c.unexpected("ListOffsets", p, answer.ErrorCode)
 	case target == raw.Latest:
 		c.reached(p, known, answer.Offset)
+		p.leaderEnded(answer.LeaderEpoch, answer.Offset)
 	case target != raw.Earliest:
 		c.lookedUp(p, lookup{target: target, offset: answer.Offset, timestamp: answer.Timestamp, known: known})
 	case answer.Offset != 0:
@@ -63,34 +68,51 @@ func (s *scenario) audit() (offline []*partition) {
 			}
 		}
 	})
-	if !s.runUntil(patience, func() bool { return auditor.finished || s.node.stopped }) {
-		s.abortf("no progress in %v reading %s", patience, reading)
+	if !s.runUntil(patience, func() bool { return auditor.finished || !s.clustered && s.node.stopped }) {
+		s.abortf("no progress in %v reading %s from %s", patience, reading, auditor.peer)
 	}
 	auditor.stop()
 	return offline
 }
 
 func (c *client) auditPartition(p *partition) (online bool) {
+	if !c.readAll(p, nil) {
+		return false
+	}
+	for _, m := range c.replicasOf(p) {
+		if !c.readAll(p, m) {
+			return false
+		}
+		c.seen[replicaRead]++
+	}
+	for range 4 {
+		if c.listOffset(p) == kerr.KafkaStorageError.Code && !c.repairing() {
+			return false
+		}
+	}
+	c.readWhole(p)
+	return true
+}
+
+// repairing reports whether the broker that answered last has damage which its peers can repair.
+func (c *client) repairing() bool { return c.clustered && c.peer.damaged }
+
+// readAll reads p to its known end: from replica, or from the leader if that is nil.
+func (c *client) readAll(p *partition, replica *machine) (online bool) {
 	at := &cursor{partition: p, watermark: nowhere}
 	reader := &consumer{
 		client: c, version: raw.FetchVersion, epoch: noSession, maxBytes: 1 << 20,
-		partitionBytes: c.pick[int32](32<<10, 1<<20), cursors: []*cursor{at},
+		partitionBytes: c.pick[int32](32<<10, 1<<20), cursors: []*cursor{at}, replica: replica,
 	}
 	for at.watermark == nowhere || at.code != 0 || at.position < p.end {
 		before := at.position
-		if reader.fetch(); at.code == kerr.KafkaStorageError.Code {
+		if reader.fetch(); at.code == kerr.KafkaStorageError.Code && !c.repairing() {
 			return false
 		}
 		if at.position == before && at.position < p.end {
 			c.sleep(time.Second)
 		}
 	}
-	for range 4 {
-		if c.listOffset(p) == kerr.KafkaStorageError.Code {
-			return false
-		}
-	}
-	c.readWhole(p)
 	return true
 }
 
@@ -106,8 +128,10 @@ func (s *scenario) auditAll() {
 func (s *scenario) leftover() string {
 	for _, t := range s.topics {
 		for _, p := range t.partitions {
-			if directory := fmt.Sprintf("topics/%x-%d", t.id, p.index); t.stage == deleted && s.disk.Exists(directory) {
-				return directory
+			for _, m := range s.brokers() {
+				if directory := fmt.Sprintf("topics/%x-%d", t.id, p.index); t.stage == deleted && m.disk.Exists(directory) {
+					return fmt.Sprint(directory, " on ", m)
+				}
 			}
 		}
 	}

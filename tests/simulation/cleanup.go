@@ -20,9 +20,8 @@ const (
 	recordsDeleted = "records deleted on request"
 )
 
-// cleanup has retention, compaction and DeleteRecords work on a few partitions while the broker crashes.
-// In the end each must have lost all that it should, and no file may be left over.
-func cleanup(s *scenario) {
+// spawnLedgers gives each of a few partitions a writer and a reader.
+func (s *scenario) spawnLedgers() []*ledger {
 	ledgers := make([]*ledger, s.between(1, 3))
 	s.permanentTopics = len(ledgers)
 	for i := range ledgers {
@@ -31,20 +30,26 @@ func cleanup(s *scenario) {
 		s.spawn(fmt.Sprint("writer-", i), func(c *client) { c.keepLedger(l, i) })
 		s.spawn(fmt.Sprint("reader-", i), func(c *client) {
 			for {
-				if c.sleep(c.spread(time.Millisecond, time.Second)); l.partition != nil {
-					c.readLedger(l)
+				if c.rest(time.Millisecond, time.Second); l.partition != nil {
+					c.readLedger(l, nil)
 				}
 			}
 		})
 	}
-	filling := s.oneIn(5)
+	return ledgers
+}
+
+// cleanup has retention, compaction and DeleteRecords work on a few partitions while the broker crashes.
+// In the end each must have lost all that it should, and no file may be left over.
+func cleanup(s *scenario) {
+	ledgers, filling := s.spawnLedgers(), s.oneIn(5)
 	for range s.between(2, 5) {
 		s.start()
 		if s.quota = s.spread(10, 150); filling {
 			s.world.After(s.spread(time.Millisecond, 500*time.Millisecond), func() { s.fillDisk(&filling) })
 		}
 		s.awaitMoment()
-		s.node.end(s.pick(powerLoss, powerLoss, powerLoss, kill, kill, cleanStop, failedFlush, failedWrite))
+		s.node.end(s.drawEnding())
 	}
 	filling = false
 	s.unfillDisk()
@@ -55,14 +60,24 @@ func cleanup(s *scenario) {
 		s.node.end(powerLoss)
 		s.start()
 	}
+	s.auditLedgers(ledgers)
+}
+
+// auditLedgers leaves time for all clean-up, and then checks every replica.
+func (s *scenario) auditLedgers(ledgers []*ledger) {
 	s.runFor(time.Minute)
-	auditor := s.spawn("auditor", func(c *client) {
+	s.perform("the audit", func(c *client) {
 		for _, l := range ledgers {
-			files := s.storedBytes(l)
-			c.report(l, l.settled(c.readLedger(l), files))
+			replicas := c.replicasOf(l.partition)
+			if !s.clustered {
+				replicas = s.machines
+			}
+			for _, m := range replicas {
+				files := m.storedBytes(l)
+				c.report(l, l.settled(c.readLedger(l, m), files))
+			}
 		}
 	})
-	s.await("the audit", func() bool { return auditor.finished })
 }
 
 func anyPending(ledgers []*ledger) bool {
@@ -92,10 +107,10 @@ func (s *scenario) drawLedger() *ledger {
 }
 
 // storedBytes sums a partition's segment files.
-func (s *scenario) storedBytes(l *ledger) (bytes int64) {
-	for _, file := range s.disk.Files() {
+func (m *machine) storedBytes(l *ledger) (bytes int64) {
+	for _, file := range m.disk.Files() {
 		if strings.Contains(file, fmt.Sprintf("/%x-0/", l.topic.id)) && path.Ext(file) == ".log" {
-			bytes += int64(len(s.disk.ReadFile(file)))
+			bytes += int64(len(m.disk.ReadFile(file)))
 		}
 	}
 	return bytes
@@ -103,7 +118,7 @@ func (s *scenario) storedBytes(l *ledger) (bytes int64) {
 
 func (c *client) report(l *ledger, problem error) {
 	if problem != nil {
-		c.failf("%s: %v with %v: %v", c.name, l.partition, l.settings, problem)
+		c.failf("%s: %v on %s with %v: %v", c.name, l.partition, c.peer, l.settings, problem)
 	}
 }
 
@@ -140,7 +155,7 @@ func (c *client) keepLedger(l *ledger, turn int) {
 		func(reply *kmsg.IncrementalAlterConfigsResponse) int16 { return reply.Resources[0].ErrorCode })
 	l.partition = c.topicCreated(name, id, 1, true).partitions[0]
 
-	for keys := c.spread(1, 60); ; c.sleep(c.spread(100*time.Microsecond, 100*time.Millisecond)) {
+	for keys := c.spread(1, 60); ; c.rest(100*time.Microsecond, 100*time.Millisecond) {
 		switch {
 		case c.quota == 0:
 			continue
@@ -176,7 +191,7 @@ func (c *client) extendLedger(l *ledger, keys int) {
 func (c *client) deleteRecords(l *ledger) {
 	offset := c.pick(l.acknowledged, c.between(0, l.acknowledged))
 	l.mayStart = max(l.mayStart, offset)
-	insist(c, &kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{{
+	insist(c, &kmsg.DeleteRecordsRequest{TimeoutMillis: adminTimeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{{
 		Topic: l.topic.name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}},
 	}}}, func(reply *kmsg.DeleteRecordsResponse) int16 { return reply.Topics[0].Partitions[0].ErrorCode })
 	l.mustStart = max(l.mustStart, offset)
@@ -184,10 +199,14 @@ func (c *client) deleteRecords(l *ledger) {
 }
 
 // readLedger reads the partition once through, checking all that it gets and all that it does not.
-func (c *client) readLedger(l *ledger) (read reading) {
+// It fetches from replica, or from the leader if that is nil.
+func (c *client) readLedger(l *ledger, replica *machine) (read reading) {
 	for position, end := int64(nowhere), l.acknowledged; position < end; {
 		if position == nowhere {
 			mustStart := l.mustStart
+			if c.stale {
+				mustStart = 0
+			}
 			reply := insist(c, raw.ListOffsets(raw.ListOffsetsVersion, l.wireName(), raw.Earliest),
 				func(reply *kmsg.ListOffsetsResponse) int16 { return reply.Topics[0].Partitions[0].ErrorCode })
 			position = reply.Topics[0].Partitions[0].Offset
@@ -197,7 +216,13 @@ func (c *client) readLedger(l *ledger) (read reading) {
 		}
 		request := raw.Fetch(raw.FetchVersion, l.wireName().At(position))
 		request.Topics[0].Partitions[0].PartitionMaxBytes = c.pick[int32](1, 2<<10, 1<<20)
-		reply := call[*kmsg.FetchResponse](c, request)
+		if replica == nil {
+			c.seekLeader(l.wireName())
+		} else {
+			c.aim(replica)
+			request.Rack = replica.clientRack()
+		}
+		reply := exchange[*kmsg.FetchResponse](c, request)
 		if reply == nil {
 			position = nowhere // a crash may have undone a removal
 			continue
@@ -205,6 +230,11 @@ func (c *client) readLedger(l *ledger) (read reading) {
 		switch answer := reply.Topics[0].Partitions[0]; {
 		case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
 			position = nowhere
+			if c.clustered { // replicas may differ in their starts for a while
+				c.backOff()
+			}
+		case answer.ErrorCode == 0 && c.stale && answer.HighWatermark <= position:
+			c.backOff()
 		case answer.ErrorCode != 0:
 			c.retryChange("Fetch", l.partition, answer.ErrorCode)
 		default:

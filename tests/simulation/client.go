@@ -29,6 +29,7 @@ type client struct {
 	inbox       []byte
 	awaited     []question
 	correlation int32
+	routes
 }
 
 // question is a request that has no reply yet.
@@ -77,16 +78,27 @@ func (c *client) sleep(duration time.Duration) {
 	c.waitUntil(func() bool { return over })
 }
 
-func (c *client) backOff() { c.sleep(c.spread(time.Millisecond, 100*time.Millisecond)) }
+// rest sleeps between two pieces of work.
+func (c *client) rest(low, high time.Duration) { c.sleep(c.stretch(c.spread(low, high))) }
 
-// connect dials if there is no connection, and reports whether it did.
+func (c *client) backOff() {
+	c.forgetRoutes()
+	c.rest(time.Millisecond, 100*time.Millisecond)
+}
+
+// connect dials any broker if there is no connection, and reports whether it did.
 func (c *client) connect() bool {
 	if c.conn != nil {
 		return false
 	}
+	c.dial(c.pick(c.brokers()...))
+	return true
+}
+
+func (c *client) dial(m *machine) {
 	c.connections++
-	c.peer, c.inbox, c.awaited = c.node, nil, nil
-	c.conn = c.node.process.Dial(func(data []byte) {
+	c.peer, c.inbox, c.awaited = m.node, nil, nil
+	c.conn = c.peer.process.Dial(func(data []byte) {
 		c.inbox = append(c.inbox, data...)
 		if c.hasReply() {
 			c.wake()
@@ -95,7 +107,6 @@ func (c *client) connect() bool {
 		c.conn = nil
 		c.wake()
 	})
-	return true
 }
 
 // hangUp ends the connection, gracefully or not.
@@ -127,6 +138,7 @@ func (c *client) hasReply() bool {
 
 // receive returns the reply to the oldest request, or nil if the connection ended first.
 func (c *client) receive() kmsg.Response {
+	defer c.watchForSilence()()
 	c.waitUntil(func() bool { return c.conn == nil || c.hasReply() })
 	if !c.hasReply() {
 		c.logf("%s: disconnected", c.name)
@@ -144,8 +156,14 @@ func (c *client) receive() kmsg.Response {
 	return reply
 }
 
-// call sends request, dialling if need be. It returns the reply, or backs off and returns nil.
+// call sends request to the broker that should have it. It returns the reply, or backs off and returns nil.
 func call[Reply kmsg.Response](c *client, request kmsg.Request) Reply {
+	c.steer(request)
+	return exchange[Reply](c, request)
+}
+
+// exchange is call on the connection that there is, or else to any broker.
+func exchange[Reply kmsg.Response](c *client, request kmsg.Request) Reply {
 	c.connect()
 	c.send(request)
 	reply, ok := c.receive().(Reply)
@@ -156,19 +174,26 @@ func call[Reply kmsg.Response](c *client, request kmsg.Request) Reply {
 }
 
 // transient reports whether code leaves the outcome unknown and asks for another try.
-func transient(code int16) bool {
+func (c *client) transient(code int16) bool {
 	switch code {
 	case kerr.NotLeaderForPartition.Code, kerr.LeaderNotAvailable.Code, kerr.RequestTimedOut.Code,
 		kerr.CoordinatorLoadInProgress.Code, kerr.CoordinatorNotAvailable.Code, kerr.NotController.Code:
 		return true
+	case kerr.NotEnoughReplicas.Code, kerr.NotEnoughReplicasAfterAppend.Code, kerr.OffsetNotAvailable.Code:
+		return c.clustered
 	}
-	return false
+	return c.lags(code)
+}
+
+// lags reports whether code can come of a broker's older metadata.
+func (c *client) lags(code int16) bool { return c.stale && unknownTopic(code) }
+
+func unknownTopic(code int16) bool {
+	return code == kerr.UnknownTopicID.Code || code == kerr.UnknownTopicOrPartition.Code
 }
 
 // gone reports whether code is a right answer about t because t is being deleted.
-func gone(t *topic, code int16) bool {
-	return t.stage != live && (code == kerr.UnknownTopicID.Code || code == kerr.UnknownTopicOrPartition.Code)
-}
+func gone(t *topic, code int16) bool { return t.stage != live && unknownTopic(code) }
 
 func codeName(code int16) string {
 	if code == 0 {
@@ -178,5 +203,5 @@ func codeName(code int16) string {
 }
 
 func (c *client) unexpected(api string, subject any, code int16) {
-	c.failf("%s: %s of %v was answered with %s", c.name, api, subject, codeName(code))
+	c.failf("%s: %s of %v was answered by %s with %s", c.name, api, subject, c.peer, codeName(code))
 }

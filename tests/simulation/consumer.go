@@ -13,6 +13,7 @@ import (
 
 const (
 	firstFetchWithSessions = 7
+	firstFetchWithRacks    = 11
 	firstFetchWithIDs      = 13
 	noSession              = -1 // as an epoch
 )
@@ -41,15 +42,19 @@ type consumer struct {
 	// patient consumers wait longer than the broker may take to make progress, so a missed wake-up is a failure.
 	// They cannot notice a new topic meanwhile, so they keep to the permanent ones.
 	patient bool
+	// In a cluster, a nearby consumer reads from any replica, and one with a replica only from that.
+	nearby  bool
+	replica *machine
 
 	cursors        []*cursor
+	asked          []*cursor // those that its broker should have
 	session, epoch int32
 }
 
 func (s *scenario) spawnConsumer(name string) {
 	c := &consumer{
 		version: s.between[int16](firstFetchWithIDs, raw.FetchVersion), epoch: noSession,
-		maxWait: s.spread(20*time.Millisecond, time.Second), minBytes: 1,
+		maxWait: s.spread(s.stretch(20*time.Millisecond), time.Second), minBytes: 1,
 		maxBytes: s.pick[int32](1, 20<<10, 1<<20, 50<<20), partitionBytes: s.pick[int32](1, 5<<10, 64<<10, 1<<20),
 		lagging: s.oneIn(2),
 	}
@@ -62,7 +67,8 @@ func (s *scenario) spawnConsumer(name string) {
 	if c.version >= firstFetchWithSessions && s.oneIn(2) {
 		c.epoch = 0
 	}
-	if c.patient = !c.lagging && s.oneIn(2); c.patient {
+	c.nearby = s.clustered && c.version >= firstFetchWithRacks && s.oneIn(3)
+	if c.patient = !c.lagging && !s.clustered && s.oneIn(2); c.patient {
 		c.maxWait, c.minBytes = 2*patience, 1
 	}
 	c.client = s.spawn(name, func(*client) { c.run() })
@@ -88,7 +94,7 @@ func (c *consumer) run() {
 		}
 		c.fetch()
 		for _, at := range c.cursors {
-			if at.code == kerr.KafkaStorageError.Code && !c.peer.faultStruck() {
+			if at.code == kerr.KafkaStorageError.Code && !c.peer.mayFailReads() {
 				c.unexpected("Fetch", at, at.code)
 			}
 			at.code = 0
@@ -97,7 +103,7 @@ func (c *consumer) run() {
 }
 
 func (c *consumer) dawdle() {
-	c.sleep(c.spread(100*time.Microsecond, 300*time.Millisecond))
+	c.rest(100*time.Microsecond, 300*time.Millisecond)
 	switch choice := c.between(0, 9); {
 	case choice < 2:
 		at := c.pick(c.cursors...)
@@ -125,6 +131,30 @@ func (c *consumer) behind() *partition {
 
 func (c *consumer) endSession() { c.session, c.epoch = 0, min(c.epoch, 0) }
 
+// seekRecords connects to a broker of the cluster, and returns the cursors that it should have.
+func (c *consumer) seekRecords() []*cursor {
+	unread := func(at *cursor) bool { return at.position < at.end && at.topic.stage == live }
+	choices := c.cursors
+	if behind := slices.DeleteFunc(slices.Clone(choices), func(at *cursor) bool { return !unread(at) }); len(behind) > 0 {
+		choices = behind
+	}
+	first := c.pick(choices...)
+	if stay := slices.IndexFunc(choices, func(at *cursor) bool { return slices.Contains(c.asked, at) }); stay >= 0 && !c.oneIn(4) {
+		first = choices[stay]
+	}
+	switch {
+	case c.replica != nil:
+		c.aim(c.replica)
+	case c.nearby:
+		c.seekReplica(first.wireName())
+	default:
+		c.seekLeader(first.wireName())
+	}
+	return slices.DeleteFunc(slices.Clone(c.cursors), func(at *cursor) bool { return at != first && !c.peerServes(at.wireName(), c.nearby) })
+}
+
+func (c *consumer) readsFollowers() bool { return c.nearby || c.replica != nil }
+
 func (c *consumer) nextRequest() *kmsg.FetchRequest {
 	var forgotten []kmsg.FetchRequestForgottenTopic
 	c.cursors = slices.DeleteFunc(c.cursors, func(at *cursor) bool {
@@ -134,17 +164,32 @@ func (c *consumer) nextRequest() *kmsg.FetchRequest {
 		}
 		return at.stage == deleted
 	})
+	asked := c.cursors
+	if c.clustered {
+		connections := c.connections
+		if asked = c.seekRecords(); c.connections != connections || !slices.Equal(asked, c.asked) {
+			forgotten = nil
+			c.endSession()
+		}
+	}
+	c.asked = asked
 	var positions []raw.Position
-	turn := c.between(0, len(c.cursors)-1) // whichever partition comes first may use up the limit
-	for _, at := range slices.Concat(c.cursors[turn:], c.cursors[:turn]) {
+	turn := c.between(0, len(asked)-1) // whichever partition comes first may use up the limit
+	for _, at := range slices.Concat(asked[turn:], asked[:turn]) {
 		if c.epoch <= 0 || at.told != at.position {
 			positions = append(positions, at.wireName().At(at.position))
 		}
 		at.told, at.known, at.stage = at.position, at.end, at.topic.stage
+		if c.readsFollowers() {
+			at.known = 0
+		}
 	}
 	request := raw.Fetch(c.version, positions...)
 	request.SessionID, request.SessionEpoch, request.ForgottenTopics = c.session, c.epoch, forgotten
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(c.maxWait.Milliseconds()), c.minBytes, c.maxBytes
+	if c.readsFollowers() {
+		request.Rack = c.peer.clientRack()
+	}
 	for _, t := range request.Topics {
 		for i := range t.Partitions {
 			t.Partitions[i].PartitionMaxBytes = c.partitionBytes
@@ -156,7 +201,7 @@ func (c *consumer) nextRequest() *kmsg.FetchRequest {
 // fetch makes one request and moves the cursors. It leaves KAFKA_STORAGE_ERROR in them for its caller to judge.
 func (c *consumer) fetch() {
 	redialled := c.conn == nil // the session's id may mean another session there
-	reply := call[*kmsg.FetchResponse](c.client, c.nextRequest())
+	reply := exchange[*kmsg.FetchResponse](c.client, c.nextRequest())
 	if reply == nil || reply.ErrorCode != 0 {
 		if reply != nil && reply.ErrorCode != kerr.FetchSessionIDNotFound.Code &&
 			(!redialled || reply.ErrorCode != kerr.InvalidFetchSessionEpoch.Code) {
@@ -182,7 +227,7 @@ func (c *consumer) fetch() {
 				return
 			}
 			batches += c.take(c.cursors[at], &answer)
-			size, failed = size+len(answer.RecordBatches), failed || answer.ErrorCode != 0
+			size, failed = size+len(answer.RecordBatches), failed || answer.ErrorCode != 0 || redirects(&answer)
 		}
 	}
 	if size > int(c.maxBytes) && batches > 1 {
@@ -193,25 +238,30 @@ func (c *consumer) fetch() {
 	}
 }
 
+// redirects reports whether a leader sends the client to a follower. Older versions leave the field at -1.
+func redirects(answer *kmsg.FetchResponseTopicPartition) bool {
+	return answer.PreferredReadReplica >= 0
+}
+
 func (c *consumer) take(at *cursor, answer *kmsg.FetchResponseTopicPartition) (batches int) {
 	from, size := at.position, len(answer.RecordBatches)
 	at.code, at.watermark = answer.ErrorCode, answer.HighWatermark
 	switch {
-	case at.code == 0 && at.stage == deleted:
+	case at.code == 0 && at.stage == deleted && !c.stale:
 		c.failf("%s: %s was served after its deletion", c.name, at)
 	case at.code == 0:
 		c.reached(at.partition, at.known, at.watermark)
 		at.position, batches = c.fetched(at.partition, from, at.watermark, answer.RecordBatches)
 	case at.code == kerr.OffsetOutOfRange.Code:
-		c.failf("%s: records were lost: offset %d is out of range, but it had reached %d", at, from, at.known)
-	case !transient(at.code) && !gone(at.topic, at.code) && at.code != kerr.KafkaStorageError.Code:
+		c.failf("%s: records were lost: offset %d is out of range on %s, but it had reached %d", at, from, c.peer, at.end)
+	case !c.transient(at.code) && !gone(at.topic, at.code) && at.code != kerr.KafkaStorageError.Code:
 		c.unexpected("Fetch", at, at.code)
 	}
 	if size > int(c.partitionBytes) && batches > 1 {
 		c.failf("%s: a fetch of at most %d bytes of %s returned %d, in %d batches", c.name, c.partitionBytes, at, size, batches)
 	}
 	if size > 0 || at.code != 0 {
-		c.logf("%s: fetched %s from offset %d to %d of %d: %s", c.name, at, from, at.position, at.watermark, codeName(at.code))
+		c.logf("%s: fetched %s on %s from offset %d to %d of %d: %s", c.name, at, c.peer, from, at.position, at.watermark, codeName(at.code))
 	}
 	return batches
 }

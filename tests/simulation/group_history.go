@@ -23,6 +23,8 @@ type offsetHistory struct {
 	sent []int64
 	// vouched is the highest offset that was acknowledged or fetched.
 	vouched int64
+	// abandoned has those whose request got no reply from a broker that may yet read it, after later ones.
+	abandoned []int64
 }
 
 // holder is a member of the consumer group.
@@ -56,7 +58,7 @@ func (h *history) offsetShown(group string, p *partition, floor, offset int64) {
 	switch known := h.offsetsOf(group, p); {
 	case offset != nowhere && !slices.Contains(known.sent, offset):
 		h.failf("%s has offset %d for %s, which was never committed there", group, offset, p)
-	case offset < floor:
+	case offset < floor && !slices.Contains(known.abandoned, offset):
 		h.failf("a committed offset was lost: %s has %d for %s, but had %d", group, offset, p, floor)
 	default:
 		known.vouched = max(known.vouched, offset)

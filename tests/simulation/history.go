@@ -3,6 +3,7 @@ package simulation
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"slices"
 
 	"pandad/tests/harness/raw"
@@ -15,6 +16,10 @@ type history struct {
 	topics      []*topic // every incarnation, in order of creation
 	batches     int
 	producerIDs map[int64]bool
+	// stale allows answers that were right some time ago, as from a deposed leader or a lagging broker.
+	stale bool
+	// mayReturn has the names of topics with a request to create them that may still be on its way.
+	mayReturn []string
 	groupHistory
 }
 
@@ -34,6 +39,8 @@ type partition struct {
 	placed    []*batch
 	byContent map[string]*batch
 	lookups   []lookup
+	// leaderEnds has the lowest end that the leader of each epoch gave.
+	leaderEnds map[int32]int64
 }
 
 func (p *partition) String() string { return fmt.Sprintf("%s partition %d", p.topic, p.index) }
@@ -108,11 +115,21 @@ func (p *partition) offered() int64 { return int64(len(p.byContent)) * maxRecord
 
 // reached records a high watermark from a request that was sent when the partition's end was known.
 func (h *history) reached(p *partition, known, watermark int64) {
-	if watermark < known {
+	if watermark < known && !h.stale {
 		h.failf("%s: records were lost: it ends at offset %d, but had reached %d; the first one missing is of %v",
 			p, watermark, known, p.owner(max(0, watermark)))
 	}
 	p.end = max(p.end, watermark)
+}
+
+// leaderEnded records the end that the leader of epoch gave. However stale, it must cover all earlier epochs.
+func (p *partition) leaderEnded(epoch int32, end int64) {
+	if p.leaderEnds == nil {
+		p.leaderEnds = map[int32]int64{}
+	}
+	if lowest, seen := p.leaderEnds[epoch]; !seen || end < lowest {
+		p.leaderEnds[epoch] = end
+	}
 }
 
 // fetched checks the records that a fetch from position returned. It returns the next position and their batch count.
@@ -152,6 +169,9 @@ type lookup struct {
 }
 
 func (h *history) lookedUp(p *partition, l lookup) {
+	if h.stale {
+		l.known = 0
+	}
 	p.lookups, p.end = append(p.lookups, l), max(p.end, l.offset+1)
 	h.checkLookup(p, l)
 }
@@ -182,6 +202,12 @@ func (h *history) readWhole(p *partition) {
 	for i := 1; i < len(owners); i++ {
 		if before, b := owners[i-1], owners[i]; b.epoch < before.epoch {
 			h.failf("%s: the leader epoch falls from %d to %d at offset %d", p, before.epoch, b.epoch, b.offset)
+		}
+	}
+	for _, epoch := range slices.Sorted(maps.Keys(p.leaderEnds)) {
+		if b := p.owner(max(0, p.leaderEnds[epoch])); b != nil && b.epoch != nowhere && b.epoch < epoch {
+			h.failf("%s: the leader of epoch %d served before it had caught up: it ended at offset %d, without %s of epoch %d",
+				p, epoch, p.leaderEnds[epoch], b, b.epoch)
 		}
 	}
 }

@@ -75,6 +75,19 @@ func TestCheckerAcceptsAnHonestHistory(t *testing.T) {
 	}
 }
 
+func TestCheckerAcceptsStaleAnswersWhenTold(t *testing.T) {
+	d := newDoctored()
+	d.stale = true
+	d.read(d.a, d.b)
+	d.p.leaderEnded(0, 2)
+	d.lookedUp(d.p, lookup{target: 35, offset: nowhere, known: 4})
+	d.read(d.a)
+	d.listed(nil, "")
+	if d.err != nil {
+		t.Error(d.err)
+	}
+}
+
 func TestCheckerCatchesDoctoredHistories(t *testing.T) {
 	for name, test := range map[string]struct {
 		want   string
@@ -100,6 +113,8 @@ func TestCheckerCatchesDoctoredHistories(t *testing.T) {
 			d.fetched(d.p, 0, 4, append(served(d.a, 0, 2), served(d.b, 2, 1)...))
 			d.readWhole(d.p)
 		}},
+		"stale, and replaced":  {"was lost", func(d *doctored) { d.stale = true; d.read(d.b) }},
+		"new leader is behind": {"before it had caught up", func(d *doctored) { d.stale = true; d.p.leaderEnded(1, 2); d.read(d.a, d.b) }},
 		"search skips": {"the search", func(d *doctored) {
 			d.lookedUp(d.p, lookup{target: 35, offset: 4, timestamp: 50})
 			d.read(d.a, d.b, d.c)

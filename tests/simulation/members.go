@@ -11,7 +11,16 @@ import (
 	"pandad/tests/harness/raw"
 )
 
-const sessionTimeout = raw.SessionTimeoutMillis * time.Millisecond
+// sessionTimeout is that of the consumer protocol. A cluster's is short, since it has more ghosts to wait for.
+func (s *scenario) sessionTimeout() time.Duration {
+	if s.clustered {
+		return 10 * time.Second
+	}
+	return raw.SessionTimeoutMillis * time.Millisecond
+}
+
+// classicTimeoutMillis is short, because a crash leaves ghosts to wait for.
+const classicTimeoutMillis = 6000
 
 // member is a client in a group. It comes and goes while there is something to produce.
 type member struct {
@@ -25,7 +34,7 @@ type member struct {
 
 func (s *scenario) spawnMember(name string, m *member, step func()) {
 	m.client = s.spawn(name, func(c *client) {
-		for c.findCoordinator(); ; c.sleep(c.spread(5*time.Millisecond, 500*time.Millisecond)) {
+		for c.findCoordinator(); ; c.rest(5*time.Millisecond, 500*time.Millisecond) {
 			step()
 		}
 	})
@@ -73,7 +82,7 @@ func (m *member) heartbeat() bool {
 // join reports whether it got an assignment, which is the name of the leader's plan.
 func (m *member) join() bool {
 	request := m.Join(m.between[int16](4, raw.JoinGroupVersion), m.filler(m.spread(1, 30<<10)))
-	request.SessionTimeoutMillis, request.RebalanceTimeoutMillis = 6000, 6000 // a crash leaves ghosts to wait for
+	request.SessionTimeoutMillis, request.RebalanceTimeoutMillis = classicTimeoutMillis, classicTimeoutMillis
 	joined := call[*kmsg.JoinGroupResponse](m.client, request)
 	if joined != nil && joined.MemberID != "" {
 		m.ID, m.Generation = joined.MemberID, joined.Generation
@@ -97,7 +106,8 @@ func (m *member) join() bool {
 func (s *scenario) spawnConsumerMember(name string) {
 	m := &member{Group: "consumers", ID: name, holder: &holder{name: name}}
 	s.holders = append(s.holders, m.holder)
-	missedReply := false
+	// A request that was given up on may take effect at any later time.
+	missedReply, haunted := false, false
 	s.spawnMember(name, m, func() {
 		sentAt := m.world.Now()
 		if m.Generation > 0 && m.restless() {
@@ -105,15 +115,22 @@ func (s *scenario) spawnConsumerMember(name string) {
 		}
 		reply := call[*kmsg.ConsumerGroupHeartbeatResponse](m.client, m.consumerHeartbeat())
 		if m.settled = false; reply == nil || m.unavailable("ConsumerGroupHeartbeat", reply.ErrorCode) {
-			missedReply = true
+			missedReply, haunted = true, haunted || m.gaveUp
+			if m.gaveUp && m.Generation <= 0 { // a late join or leave must not hit the member that follows
+				m.ID, m.Generation = fmt.Sprint(name, "-", m.connections), 0
+			}
 			return
 		}
 		m.logf("%s: heartbeat at epoch %d: %s, epoch %d, %v", name, m.Generation, codeName(reply.ErrorCode), reply.MemberEpoch, reply.Assignment)
 		switch code := reply.ErrorCode; {
+		case m.peer.mayBeDeposed() && (code == 0 || code == kerr.FencedMemberEpoch.Code || code == kerr.UnknownMemberID.Code):
+			m.takeOnTrust(reply)
+			missedReply = true
+			return
 		case code == 0 && m.Generation >= 0:
-			m.holder.safeUntil = sentAt + sessionTimeout
+			m.holder.safeUntil = sentAt + m.sessionTimeout()
 			m.take(reply)
-		case code == 0, code == kerr.FencedMemberEpoch.Code && missedReply,
+		case code == 0, code == kerr.FencedMemberEpoch.Code && (missedReply || haunted),
 			code == kerr.UnknownMemberID.Code && (m.Generation < 0 && missedReply || m.world.Now() >= m.holder.safeUntil):
 			m.Generation, m.holder.owned = 0, nil
 		default:
@@ -133,6 +150,16 @@ func (m *member) consumerHeartbeat() *kmsg.ConsumerGroupHeartbeatRequest {
 		topics = append(topics, t.name)
 	}
 	return m.FullBeat(topics, owned...)
+}
+
+// takeOnTrust follows a coordinator that may have been deposed, whose word guarantees nothing.
+func (m *member) takeOnTrust(reply *kmsg.ConsumerGroupHeartbeatResponse) {
+	m.holder.safeUntil = 0
+	if reply.ErrorCode != 0 || m.Generation < 0 {
+		m.Generation, m.holder.owned = 0, nil
+	} else if reply.MemberEpoch >= m.Generation {
+		m.take(reply)
+	}
 }
 
 func (m *member) take(reply *kmsg.ConsumerGroupHeartbeatResponse) {

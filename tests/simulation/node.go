@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"pandad/broker"
+	"pandad/cluster"
 	"pandad/cluster/settings"
 	"pandad/reactor"
 	"pandad/reactor/sim"
@@ -15,15 +18,16 @@ import (
 	"pandad/tests/harness/raw"
 )
 
-// node is one life of the broker, from a start to its stop or crash.
+// node is one life of a broker, from a start to its stop or crash.
 type node struct {
-	*scenario
-	process *sim.Process
-	drain   func()
+	*machine
+	process  *sim.Process
+	assembly *broker.Assembly
 
 	ready       bool
 	draining    bool
 	stopped     bool
+	unstartable bool        // damage stopped it before it was ready
 	faultStruck func() bool // whether an injected fault has failed a disk operation
 	wasFull     bool        // the disk was full at some time in this life
 	// complaints holds its log lines of level Error, and the cause of its stop.
@@ -32,6 +36,8 @@ type node struct {
 
 func (s *scenario) drawShards() int {
 	switch {
+	case s.clustered:
+		return s.pick(1, 1, 2, 2, 3)
 	case s.oneIn(40):
 		return s.pick(64, s.between(17, 64))
 	case s.oneIn(8):
@@ -53,22 +59,27 @@ func (s *scenario) drawTuning() storage.Tuning {
 }
 
 // start begins a broker with a new draw of shards and sizes.
-func (s *scenario) start() {
-	n := &node{scenario: s, process: s.disk.Start(s.drawShards()), wasFull: s.full, faultStruck: func() bool { return false }}
-	s.node = n
+func (m *machine) start() {
+	s := m.scenario
+	n := &node{machine: m, process: m.disk.Start(s.drawShards()), wasFull: m.full, faultStruck: func() bool { return false }}
+	m.node, n.process.ClockError = n, m.clockError
 	plan := broker.Plan{
 		Settings: settings.Default(), Tuning: s.drawTuning(), Memory: s.spread(256<<10, 8<<20), QueueLength: 1 << s.between(1, 8),
-		Listener: n.process.Listener, Host: "sim", Port: 9092, Ready: n.onReady, Stopped: n.onStopped,
+		Listener: n.process.Listener, Host: m.host, Port: 9092, Ready: n.onReady, Stopped: n.onStopped,
 	}
+	if len(s.seeds) > 0 {
+		plan.Seeds, plan.Rack, plan.PeerAddress, plan.PeerListener = s.seeds, m.rack, m.peerAddress(), n.process.Listen(m.peerAddress())
+	}
+	plan.Settings.Group.ConsumerSessionTimeout = s.sessionTimeout()
 	plan.Settings.AutoCreateTopics = false
 	plan.Settings.FetchSessionSlots = s.pick(1, 1000)
 	plan.Settings.Topic.SegmentBytes = s.spread[int64](maxBatchBytes+2<<10, 256<<10) // a batch must fit in a segment
 	plan.Settings.Group.OffsetsPartitions = s.between[int32](1, 4)
 	plan.Settings.Group.InitialRebalanceDelay, plan.Settings.Group.ConsumerAssignmentInterval = s.pick(0, 20*time.Millisecond), s.pick(0, 50*time.Millisecond)
-	s.milestonef("start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
-		len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
+	s.milestonef("%s: start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
+		m, len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
-	n.drain = assembly.Drain
+	n.assembly = assembly
 	if len(assembly.Shards) > 1 && s.oneIn(2) {
 		n.moveNowAndThen(assembly, s.between(1, 30))
 	}
@@ -83,7 +94,7 @@ func (s *scenario) start() {
 
 // moveNowAndThen takes count random partitions to random shards, which no client may notice.
 func (n *node) moveNowAndThen(assembly *broker.Assembly, count int) {
-	n.world.After(n.spread(100*time.Microsecond, 50*time.Millisecond), func() {
+	n.world.After(n.stretch(n.spread(100*time.Microsecond, 50*time.Millisecond)), func() {
 		if !n.process.Alive() || n.stopped || count == 0 {
 			return
 		}
@@ -103,7 +114,12 @@ func (n *node) moveNowAndThen(assembly *broker.Assembly, count int) {
 // Write takes a line of the broker's log.
 func (n *node) Write(entry []byte) (int, error) {
 	line := strings.TrimSpace(string(entry))
-	n.logf("broker: %s", line)
+	n.logf("%s: %s", n.host, line)
+	for _, event := range []string{replicaRepaired, replicaReplaced} {
+		if strings.Contains(line, event) {
+			n.seen[event]++
+		}
+	}
 	if strings.Contains(line, "moved a partition") {
 		n.seen[partitionMoved]++
 		if strings.Contains(line, raw.OffsetsTopic) {
@@ -113,32 +129,45 @@ func (n *node) Write(entry []byte) (int, error) {
 	if strings.HasPrefix(line, zapcore.ErrorLevel.CapitalString()) {
 		n.complaints = append(n.complaints, line)
 		if !n.damaged && !n.faultStruck() {
-			n.failf("the broker logged an error, but nothing is damaged: %s", line)
+			n.failf("%s logged an error, but nothing is damaged: %s", n.host, line)
 		}
 	}
 	return len(entry), nil
 }
 
 func (n *node) onReady() {
-	n.milestonef("ready")
-	n.ready = true
+	id := n.assembly.NodeID()
+	n.milestonef("%s: ready as node %d", n.host, id)
+	if n.id != 0 && n.id != id || slices.ContainsFunc(n.machines, func(m *machine) bool { return m != n.machine && m.id == id }) {
+		n.failf("%s, which was node %d, has another's id: %d", n.host, n.id, id)
+	}
+	n.ready, n.id = true, id
 }
 
 func (n *node) onStopped(cause error) {
-	n.milestonef("stopped: %v", cause)
+	n.milestonef("%s: stopped: %v", n.host, cause)
 	switch {
 	case n.stopped:
 		n.failf("Stopped was called twice")
+	case errors.Is(cause, cluster.ErrDecommissioned) && n.leaving:
+		n.retire()
+		n.seen[decommissioned]++
 	case cause == nil && (!n.draining || n.faultStruck()):
-		n.failf("the broker stopped without an error; draining: %v, a disk operation failed: %v", n.draining, n.faultStruck())
+		n.failf("%s stopped without an error; draining: %v, a disk operation failed: %v", n.host, n.draining, n.faultStruck())
 	case cause == nil:
 	case n.faultStruck(), n.damaged && !n.ready, n.wasFull && (!n.ready || n.draining):
 		n.complaints = append(n.complaints, cause.Error())
+		n.unstartable = n.damaged && !n.ready && !n.diskTrouble()
 	default:
-		n.failf("the broker stopped for no good reason: %v", cause)
+		n.failf("%s stopped for no good reason: %v", n.host, cause)
 	}
 	n.stopped = true
+	if n.clustered { // its peers must see its connections end
+		n.world.After(0, n.process.Kill)
+	}
 }
+
+func (n *node) running() bool { return n.process.Alive() && !n.stopped }
 
 func (n *node) diskTrouble() bool { return n.wasFull || n.faultStruck() }
 
@@ -153,14 +182,18 @@ const (
 	failedWrite ending = "failed write"
 )
 
+func (s *scenario) drawEnding() ending {
+	return s.pick(powerLoss, powerLoss, powerLoss, kill, kill, cleanStop, failedFlush, failedWrite)
+}
+
 // end ends the node's life. After any ending the power may go too.
 func (n *node) end(how ending) {
-	n.milestonef("%s", how)
+	n.milestonef("%s: %s", n.host, how)
 	switch {
 	case n.stopped:
 	case how == cleanStop:
 		n.draining = true
-		n.drain()
+		n.assembly.Drain()
 		n.await("the drain", func() bool { return n.stopped })
 	case how == failedFlush:
 		n.failDisk(sim.FlushFault)
@@ -172,10 +205,12 @@ func (n *node) end(how ending) {
 	} else {
 		n.seen[endedBeforeReady]++
 	}
-	n.process.Kill()
+	if how != powerLoss {
+		n.process.Kill()
+	}
 	if how == powerLoss || how != kill && n.oneIn(2) {
 		survival := n.pick(sim.KeepSome, sim.KeepSome, sim.KeepSome, sim.KeepNone, sim.KeepAll)
-		n.milestonef("the power is off; unflushed writes that survive: %s", [...]string{"some", "all", "none"}[survival])
+		n.milestonef("%s: the power is off; unflushed writes that survive: %s", n.host, [...]string{"some", "all", "none"}[survival])
 		n.disk.PowerLoss(survival)
 	}
 }
@@ -191,3 +226,6 @@ func (n *node) failDisk(fault sim.Fault) {
 	}
 	n.disk.Fail(fault, 0)
 }
+
+// mayFailReads reports whether the node has an excuse for KAFKA_STORAGE_ERROR while clients work.
+func (n *node) mayFailReads() bool { return n.faultStruck() || n.damaged }

@@ -32,9 +32,11 @@ func (c *client) whileProducing(work func()) {
 	c.findCoordinator()
 	for {
 		if c.quota == 0 {
-			c.sleep(100 * time.Millisecond)
-		} else if work(); c.oneIn(2) {
-			c.sleep(c.spread(100*time.Microsecond, 100*time.Millisecond))
+			c.sleep(c.stretch(100 * time.Millisecond))
+		} else if work(); c.clustered {
+			c.rest(time.Millisecond, 300*time.Millisecond)
+		} else if c.oneIn(2) {
+			c.rest(100*time.Microsecond, 100*time.Millisecond)
 		}
 	}
 }
@@ -48,7 +50,7 @@ func (c *client) findCoordinator() {
 		if reply := call[*kmsg.FindCoordinatorResponse](c, raw.FindCoordinator(3, c.name)); reply == nil || c.unavailable("FindCoordinator", reply.ErrorCode) {
 			continue
 		}
-		if reply := call[*kmsg.MetadataResponse](c, raw.Metadata(raw.MetadataVersion, raw.OffsetsTopic)); reply != nil {
+		if reply := call[*kmsg.MetadataResponse](c, raw.Metadata(raw.MetadataVersion, raw.OffsetsTopic)); reply != nil && len(reply.Topics[0].Partitions) > 0 {
 			c.offsetsTopic = &reply.Topics[0]
 		}
 	}
@@ -56,10 +58,11 @@ func (c *client) findCoordinator() {
 
 // unavailable reports whether code asks for another try, and backs off if so. A move is no excuse for that.
 func (c *client) unavailable(api string, code int16) bool {
-	if code != kerr.CoordinatorNotAvailable.Code && code != kerr.NotCoordinator.Code {
+	if code != kerr.CoordinatorNotAvailable.Code && code != kerr.NotCoordinator.Code &&
+		(!c.clustered || code != kerr.CoordinatorLoadInProgress.Code && code != kerr.RequestTimedOut.Code) {
 		return false
 	}
-	if !c.peer.diskTrouble() && !c.peer.draining {
+	if !c.clustered && !c.peer.diskTrouble() && !c.peer.draining {
 		c.unexpected(api, "a group", code)
 	}
 	c.seen[coordinatorUnavailable]++
@@ -77,8 +80,14 @@ func (c *client) commitOffsets(group string) {
 		}
 	}
 	reply := call[*kmsg.OffsetCommitResponse](c, raw.Outsider(group).Commit(version, positions...))
-	for i := 0; reply != nil && i < len(partitions); i++ {
-		p, code := partitions[i], reply.Topics[i].Partitions[0].ErrorCode
+	for i, p := range partitions {
+		if reply == nil {
+			if known := c.offsetsOf(group, p); c.gaveUp {
+				known.abandoned = append(known.abandoned, positions[i].Offset)
+			}
+			continue
+		}
+		code := reply.Topics[i].Partitions[0].ErrorCode
 		c.logf("%s: offset %d for %s: %s", c.name, positions[i].Offset, p, codeName(code))
 		switch {
 		case code == 0:
@@ -86,7 +95,7 @@ func (c *client) commitOffsets(group string) {
 			c.offsetShown(group, p, nowhere, positions[i].Offset)
 		case c.unavailable("OffsetCommit", code):
 			return
-		case !gone(p.topic, code):
+		case !gone(p.topic, code) && !c.lags(code):
 			c.unexpected("OffsetCommit", p, code)
 		}
 	}
@@ -103,10 +112,15 @@ func (c *client) fetchOffset(group string, p *partition) bool {
 	switch {
 	case c.unavailable("OffsetFetch", code):
 		return false
+	case code == 0 && c.lags(answers[0].ErrorCode):
+		return false
 	case code != 0 || answers[0].ErrorCode != 0:
 		c.failf("%s: OffsetFetch of %s was answered with %+v", c.name, p, reply)
 	default:
 		c.logf("%s: %s has offset %d for %s", c.name, group, answers[0].Offset, p)
+		if c.peer.mayBeDeposed() {
+			floor = nowhere
+		}
 		c.offsetShown(group, p, floor, answers[0].Offset)
 	}
 	return true
@@ -117,7 +131,7 @@ func (s *scenario) auditOffsets() {
 	if s.offsetsTopic == nil {
 		return
 	}
-	auditor := s.spawn("auditor of offsets", func(c *client) {
+	s.perform("the audit of offsets", func(c *client) {
 		for _, group := range c.offsetGroups {
 			for _, p := range c.livePartitions(true) {
 				for answered := false; !answered; {
@@ -126,5 +140,4 @@ func (s *scenario) auditOffsets() {
 			}
 		}
 	})
-	s.await("the audit of offsets", func() bool { return auditor.finished })
 }

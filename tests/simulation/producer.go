@@ -39,6 +39,8 @@ type producer struct {
 	accepted map[*partition]bool
 	// unsettled holds the batches of each request, oldest first. Settled batches leave their request.
 	unsettled [][]*batch
+	// retrying holds new batches back in a cluster, where they could push one that is retried out of the broker's memory.
+	retrying bool
 }
 
 func (s *scenario) spawnProducer(name string, idempotent bool) {
@@ -46,6 +48,9 @@ func (s *scenario) spawnProducer(name string, idempotent bool) {
 		idempotent: idempotent, acks: -1, version: firstProduceWithIDs, id: noProducerID,
 		window: s.pick(1, 2, maxInFlight, maxInFlight), batchBytes: s.pick(300, 5<<10, maxBatchBytes, maxBatchBytes),
 		pace: s.spread(10*time.Microsecond, 10*time.Millisecond),
+	}
+	if s.clustered && !s.oneIn(4) {
+		p.batchBytes = min(p.batchBytes, 5<<10)
 	}
 	if !idempotent {
 		p.acks = s.pick[int16](0, 1, -1)
@@ -61,6 +66,9 @@ func (p *producer) run() {
 	for {
 		if p.idempotent && len(p.unsettled) == 0 && (p.id == noProducerID || p.quota > 0 && p.oneIn(30)) {
 			p.takeID()
+		}
+		if p.clustered && len(p.unsettled) == 0 {
+			p.seekWork()
 		}
 		if p.connect() {
 			p.resend()
@@ -83,6 +91,17 @@ func (p *producer) run() {
 	}
 }
 
+// seekWork spreads a cluster's load over the time that its faults take, and connects to the leader of some partition.
+func (p *producer) seekWork() {
+	p.retrying = false
+	p.rest(100*time.Microsecond, 200*time.Millisecond)
+	if targets := p.usable(); len(targets) > 0 && p.quota > 0 {
+		p.seekLeader(p.pick(targets...).wireName())
+	}
+}
+
+func (p *producer) usable() []*partition { return p.livePartitions(p.version >= firstProduceWithIDs) }
+
 func (p *producer) takeID() {
 	for {
 		reply := call[*kmsg.InitProducerIDResponse](p.client, raw.InitProducerID(p.between[int16](0, raw.InitProducerIDVersion)))
@@ -101,11 +120,12 @@ func (p *producer) takeID() {
 
 // sendNew sends a request of the quota, if it can.
 func (p *producer) sendNew() bool {
-	if p.quota == 0 {
+	if p.quota == 0 || p.clustered && len(p.unsettled) > 0 && (p.retrying || p.oneIn(2)) {
 		return false
 	}
-	targets := slices.DeleteFunc(p.livePartitions(p.version >= firstProduceWithIDs), func(target *partition) bool {
-		return p.idempotent && !p.accepted[target] && p.oldestFor(target) != nil
+	targets := slices.DeleteFunc(p.usable(), func(target *partition) bool {
+		return p.idempotent && !p.accepted[target] && p.oldestFor(target) != nil ||
+			p.clustered && !p.peerServes(target.wireName(), false)
 	})
 	if len(targets) == 0 {
 		return false
@@ -141,15 +161,23 @@ func (p *producer) transmit(batches []*batch) {
 	var appends []raw.Append
 	for _, b := range batches {
 		appends = append(appends, raw.Append{Partition: b.partition.wireName(), Records: b.bytes})
-		p.logf("%s: sends %s to %s, acks %d", p.name, b, b.partition, p.acks)
+		p.logf("%s: sends %s to %s on %s, acks %d", p.name, b, b.partition, p.peer, p.acks)
 		p.sent(b)
 	}
-	p.send(raw.Produce(p.version, p.acks, appends...))
+	request := raw.Produce(p.version, p.acks, appends...)
+	if p.clustered {
+		request.TimeoutMillis = p.spread(100, request.TimeoutMillis)
+	}
+	p.send(request)
 }
 
 // resend deals with the requests that will get no further reply.
 func (p *producer) resend() {
 	p.unsettled = slices.DeleteFunc(p.unsettled, func(batches []*batch) bool { return len(batches) == 0 || !p.idempotent })
+	if p.clustered && len(p.unsettled) > 0 {
+		p.retrying = true
+		p.seekLeader(p.unsettled[0][0].partition.wireName())
+	}
 	for _, batches := range p.unsettled {
 		p.transmit(batches)
 	}
@@ -214,7 +242,10 @@ func (p *producer) judge(b *batch, code int16, offset int64) (settled bool) {
 		return true
 	case gone(b.partition.topic, code):
 		return true
-	case transient(code), code == kerr.KafkaStorageError.Code && p.peer.faultStruck():
+	case p.clustered && (code == kerr.NotLeaderForPartition.Code || code == kerr.NotEnoughReplicas.Code || p.lags(code)):
+		p.seen[produceMisdirected]++
+		p.refused(b)
+	case p.transient(code), code == kerr.KafkaStorageError.Code && (p.peer.faultStruck() || p.repairing()):
 	case code == kerr.KafkaStorageError.Code && p.peer.wasFull:
 		p.seen[produceRefused]++
 		p.refused(b)
@@ -223,5 +254,6 @@ func (p *producer) judge(b *batch, code int16, offset int64) (settled bool) {
 	default:
 		p.unexpected("Produce", fmt.Sprint(b, " to ", b.partition), code)
 	}
+	p.forgetRoutes()
 	return false
 }

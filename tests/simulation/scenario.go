@@ -1,5 +1,5 @@
-// Package simulation tests the whole broker on the simulator, through the Kafka protocol. Seeded clients work
-// while the broker crashes and restarts, and a checker holds every answer against all earlier ones.
+// Package simulation tests whole brokers and clusters on the simulator, through the Kafka protocol. Seeded clients work
+// while brokers crash and restart, and a checker holds every answer against all earlier ones.
 // Each seed runs on one goroutine.
 //
 //	go test ./tests/simulation -seeds 20000                      # more seeds
@@ -47,9 +47,11 @@ type scenario struct {
 	history
 	transcript
 	world *sim.World
-	disk  *sim.Disk
-	node  *node
 	seen  map[string]int
+	// machine is the first of machines, and the only one unless the scenario is clustered.
+	*machine
+	machines []*machine
+	clusterState
 
 	clients   []*client
 	producers []*producer
@@ -63,8 +65,6 @@ type scenario struct {
 	quota           int // produce requests yet to be made
 	topicChanges    int // creations and deletions yet to be settled
 	minIdle         time.Duration
-	full            bool
-	damaged         bool
 }
 
 // outcome is the result of a scenario.
@@ -94,7 +94,9 @@ func play(seed uint64, verbose io.Writer, script func(*scenario)) (result outcom
 			}
 		}()
 		s.dismissClients()
-		s.disk.PowerLoss(sim.KeepNone)
+		for _, m := range s.machines {
+			m.disk.PowerLoss(sim.KeepNone)
+		}
 	}()
 	script(s)
 	return result
@@ -104,16 +106,12 @@ func newScenario(seed uint64, verbose io.Writer) *scenario {
 	world := sim.NewWorld(seed)
 	s := &scenario{
 		random: world.Random(), clock: world, verbose: verbose,
-		world: world, disk: world.NewDisk(), seen: map[string]int{}, minIdle: 5 * time.Millisecond,
-	}
-	if verbose != nil {
-		s.disk.Observe = s.logDisk
+		world: world, seen: map[string]int{}, minIdle: 5 * time.Millisecond,
 	}
 	world.SocketBuffer = s.spread(2<<10, 256<<10)
 	world.Network.Max = s.spread(10*time.Microsecond, time.Millisecond)
 	world.Scheduling.StallOneIn = s.pick(0, 50, 1000)
-	s.disk.Latency.Max = s.spread(30*time.Microsecond, 5*time.Millisecond)
-	s.disk.Latency.Stall, s.disk.Latency.StallOneIn = s.spread(5*time.Millisecond, 300*time.Millisecond), s.pick(0, 30, 300)
+	s.machine = s.addMachine()
 	return s
 }
 
@@ -139,14 +137,23 @@ func (s *scenario) await(what string, done func() bool) {
 	}
 }
 
+// perform runs body as a client, to its end.
+func (s *scenario) perform(what string, body func(*client)) {
+	c := s.spawn(what, body)
+	s.await(what, func() bool { return c.finished })
+}
+
 // waiters describes the requests that have no reply.
 func (s *scenario) waiters() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "ready: %v, produces left: %d, topic changes left: %d", s.node.ready, s.quota, s.topicChanges)
+	fmt.Fprintf(&text, "produces left: %d, topic changes left: %d", s.quota, s.topicChanges)
+	for _, m := range s.brokers() {
+		fmt.Fprintf(&text, "\n  %s is node %d; running: %v, ready: %v", m, m.id, m.node.running(), m.node.ready)
+	}
 	for _, c := range s.clients {
 		if c.conn != nil && len(c.awaited) > 0 {
-			fmt.Fprintf(&text, "\n  %s awaits %d replies, the first to a %T, and has %d bytes unsent",
-				c.name, len(c.awaited), c.awaited[0].request, c.conn.Unsent())
+			fmt.Fprintf(&text, "\n  %s awaits %d replies from %s, the first to a %T, and has %d bytes unsent",
+				c.name, len(c.awaited), c.peer, c.awaited[0].request, c.conn.Unsent())
 		}
 	}
 	return text.String()
@@ -195,12 +202,19 @@ func (s *scenario) workload(rounds int) {
 			s.world.After(s.spread(time.Millisecond, 500*time.Millisecond), func() { s.fillDisk(&filling) })
 		}
 		s.awaitMoment()
-		s.node.end(s.pick(powerLoss, powerLoss, powerLoss, kill, kill, cleanStop, failedFlush, failedWrite))
+		s.node.end(s.drawEnding())
 		s.runFor(s.spread(time.Microsecond, 50*time.Millisecond))
 	}
 	filling = false
 	s.unfillDisk()
 	s.start()
+	s.finishWork()
+	s.auditAll()
+	s.awaitNoLeftover()
+}
+
+// finishWork demands progress of every client, and then dismisses them.
+func (s *scenario) finishWork() {
 	s.quota = s.spread(5, 50)
 	s.await("the last round's work", s.workDone)
 	for _, c := range s.consumers {
@@ -210,7 +224,9 @@ func (s *scenario) workload(rounds int) {
 	}
 	s.await("the last rebalances", s.groupsSettled)
 	s.dismissClients()
-	s.auditAll()
+}
+
+func (s *scenario) awaitNoLeftover() {
 	for deadline := s.world.Now() + patience; s.leftover() != ""; s.runFor(time.Second) {
 		if s.world.Now() > deadline {
 			s.abortf("%s outlives its topic", s.leftover())
@@ -233,25 +249,5 @@ func (s *scenario) awaitMoment() {
 		s.await("the work", func() bool { return n.stopped || n.ready && s.quota <= left })
 		s.disk.AtOperation(s.spread(1, 30), func() { due = true })
 		s.runUntil(time.Second, func() bool { return due })
-	}
-}
-
-// fillDisk has somebody else take the disk's space for a while, if that is still allowed.
-func (s *scenario) fillDisk(allowed *bool) {
-	if s.full || !*allowed {
-		return
-	}
-	leave := s.spread[int64](1, 512<<10)
-	s.milestonef("the disk fills, but for %d bytes", leave)
-	s.disk.Fill(leave)
-	s.full, s.node.wasFull = true, true
-	s.world.After(s.spread(10*time.Millisecond, 5*time.Second), s.unfillDisk)
-}
-
-func (s *scenario) unfillDisk() {
-	if s.full {
-		s.milestonef("the disk has room again")
-		s.disk.Unfill()
-		s.full = false
 	}
 }

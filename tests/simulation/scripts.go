@@ -28,10 +28,7 @@ func bitFlip(s *scenario) {
 	s.runFor(time.Second)
 	s.node.end(s.pick(powerLoss, kill, cleanStop))
 
-	file, offset, bit := s.pickBit()
-	s.milestonef("bit %d flips at offset %d of %s", bit, offset, file)
-	s.disk.FlipBit(file, offset, bit)
-	s.damaged = true
+	file, offset, bit := s.flipBit()
 	damagedBlock := s.blockAround(file, offset)
 
 	s.start()
@@ -57,28 +54,36 @@ func bitFlip(s *scenario) {
 	s.auditAll()
 }
 
+func (m *machine) flipBit() (file string, offset int64, bit int) {
+	file, offset, bit = m.pickBit()
+	m.milestonef("%s: bit %d flips at offset %d of %s", m, bit, offset, file)
+	m.disk.FlipBit(file, offset, bit)
+	m.damaged = true
+	return file, offset, bit
+}
+
 // pickBit first picks a top-level name, so that a few journal files weigh as much as many segments.
-func (s *scenario) pickBit() (file string, offset int64, bit int) {
+func (m *machine) pickBit() (file string, offset int64, bit int) {
 	var groups [][]string
 	top := func(name string) string { return strings.SplitN(name, "/", 2)[0] }
-	for _, name := range s.disk.Files() {
+	for _, name := range m.disk.Files() {
 		switch last := len(groups) - 1; {
-		case !slices.ContainsFunc(s.disk.ReadFile(name), func(b byte) bool { return b != 0 }):
+		case !slices.ContainsFunc(m.disk.ReadFile(name), func(b byte) bool { return b != 0 }):
 		case last >= 0 && top(groups[last][0]) == top(name):
 			groups[last] = append(groups[last], name)
 		default:
 			groups = append(groups, []string{name})
 		}
 	}
-	group := s.pick(groups...)
+	group := m.pick(groups...)
 	if len(group) == 1 { // a second draw favours directories over lone files
-		group = s.pick(groups...)
+		group = m.pick(groups...)
 	}
-	file = s.pick(group...)
-	data, anywhere := s.disk.ReadFile(file), s.oneIn(10)
+	file = m.pick(group...)
+	data, anywhere := m.disk.ReadFile(file), m.oneIn(10)
 	for {
-		if offset = s.between(0, int64(len(data)-1)); anywhere || data[offset] != 0 {
-			return file, offset, s.between(0, 7)
+		if offset = m.between(0, int64(len(data)-1)); anywhere || data[offset] != 0 {
+			return file, offset, m.between(0, 7)
 		}
 	}
 }

@@ -89,13 +89,16 @@ func TestBitFlips(t *testing.T) {
 	playSeeds(t, 300, bitFlip, journalReported, segmentReported)
 }
 
-func TestSeedReplays(t *testing.T) {
+func TestSeedReplays(t *testing.T) { checkReplays(t, crashes, "TestCrashes") }
+
+// checkReplays checks that each seed of script, which test runs, has a trace of its own and the same each time.
+func checkReplays(t *testing.T, script func(*scenario), test string) {
 	traces := map[uint64]bool{}
 	for seed := range uint64(10) {
-		first, again := play(seed, nil, crashes), play(seed, io.Discard, crashes)
+		first, again := play(seed, nil, script), play(seed, io.Discard, script)
 		if first.trace != again.trace {
-			t.Errorf("seed %d gave the traces %x and %x; compare the output of two runs with -run TestCrashes -seed %[1]d -v",
-				seed, first.trace, again.trace)
+			t.Errorf("seed %d gave the traces %x and %x; compare the output of two runs with -run '^%s$' -seed %[1]d -v",
+				seed, first.trace, again.trace, test)
 		}
 		if traces[first.trace] {
 			t.Errorf("seed %d has the trace of an earlier one", seed)
@@ -105,19 +108,31 @@ func TestSeedReplays(t *testing.T) {
 }
 
 func TestLyingFlushIsCaught(t *testing.T) {
-	lies := func(s *scenario) {
+	checkLiesAreCaught(t, func(s *scenario) {
 		s.minIdle = patience
 		s.workload(0)
-		s.disk.FlushesLie = true
-		s.spawnProducer("producer", true)
-		s.quota = 3
-		s.await("the work", s.workDone)
-		s.dismissClients()
-		s.disk.PowerLoss(sim.KeepNone)
-		s.disk.FlushesLie = false
+		s.loseAcknowledgedWrites()
 		s.start()
 		s.auditAll()
+	})
+}
+
+// loseAcknowledgedWrites has every disk lie about a few writes, and then lose them with the power.
+func (s *scenario) loseAcknowledgedWrites() {
+	for _, m := range s.machines {
+		m.disk.FlushesLie = true
 	}
+	s.spawnProducer("producer", true)
+	s.quota = 3
+	s.await("the work", s.workDone)
+	s.dismissClients()
+	for _, m := range s.machines {
+		m.disk.PowerLoss(sim.KeepNone)
+		m.disk.FlushesLie = false
+	}
+}
+
+func checkLiesAreCaught(t *testing.T, lies func(*scenario)) {
 	losses := 0
 	for seed := range uint64(10) {
 		if err := play(seed, nil, lies).err; err == nil {

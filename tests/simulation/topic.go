@@ -58,17 +58,18 @@ func (h *history) listed(topics []kmsg.MetadataResponseTopic, creating string) {
 	for _, t := range h.topics {
 		at := slices.IndexFunc(topics, func(l kmsg.MetadataResponseTopic) bool { return l.TopicID == t.id })
 		switch {
-		case at < 0 && t.stage == live:
+		case at < 0 && t.stage == live && !h.stale:
 			h.failf("%s was lost", t)
 		case at < 0:
-		case t.stage == deleted:
+		case t.stage == deleted && !h.stale:
 			h.failf("%s was deleted, but is listed", t)
 		case *topics[at].Topic != t.name || len(topics[at].Partitions) != len(t.partitions):
 			h.failf("%s of %d partitions is listed as %s of %d", t, len(t.partitions), *topics[at].Topic, len(topics[at].Partitions))
 		}
 	}
 	for _, l := range topics {
-		if *l.Topic != creating && !l.IsInternal && !slices.ContainsFunc(h.topics, func(t *topic) bool { return t.id == l.TopicID }) {
+		if *l.Topic != creating && !slices.Contains(h.mayReturn, *l.Topic) && !l.IsInternal &&
+			!slices.ContainsFunc(h.topics, func(t *topic) bool { return t.id == l.TopicID }) {
 			h.failf("topic %s (%x) is listed, but was never created", *l.Topic, l.TopicID)
 		}
 	}

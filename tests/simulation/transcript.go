@@ -53,16 +53,16 @@ func (t *transcript) milestonef(format string, args ...any) {
 	t.milestones = append(t.milestones, t.recent.At(t.recent.Len()-1))
 }
 
-func (t *transcript) logDisk(op *reactor.Op, path string) {
+func (t *transcript) logDisk(host string, op *reactor.Op, path string) {
 	switch name := kindNames[op.Kind]; op.Kind {
 	case reactor.Read:
-		t.logf("disk: %s %s, %d bytes at %d", name, path, len(op.Buf), op.Offset)
+		t.logf("%s: disk: %s %s, %d bytes at %d", host, name, path, len(op.Buf), op.Offset)
 	case reactor.Write, reactor.WriteSync:
-		t.logf("disk: %s %s, %d bytes at %d", name, path, op.VecLen(), op.Offset)
+		t.logf("%s: disk: %s %s, %d bytes at %d", host, name, path, op.VecLen(), op.Offset)
 	case reactor.Allocate, reactor.Truncate:
-		t.logf("disk: %s %s to %d", name, path, op.Offset+op.Size)
+		t.logf("%s: disk: %s %s to %d", host, name, path, op.Offset+op.Size)
 	default:
-		t.logf("disk: %s %s %s", name, path, op.NewPath)
+		t.logf("%s: disk: %s %s %s", host, name, path, op.NewPath)
 	}
 }
 
