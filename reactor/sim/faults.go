@@ -110,6 +110,14 @@ func (d *Disk) Files() (paths []string) {
 	return paths
 }
 
+// List returns the sorted entries of the directory name, and none if that is missing.
+func (d *Disk) List(name string) []string {
+	if !d.Exists(name) {
+		return nil
+	}
+	return d.mustFind(name).names()
+}
+
 // Exists reports whether a file or directory is at name.
 func (d *Disk) Exists(name string) bool {
 	_, err := d.findExisting(name)

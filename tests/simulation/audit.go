@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -79,7 +80,8 @@ func (c *client) auditPartition(p *partition) (online bool) {
 	if !c.readAll(p, nil) {
 		return false
 	}
-	for _, m := range c.replicasOf(p) {
+	p.replicas = c.replicasOf(p)
+	for _, m := range p.replicas {
 		if !c.readAll(p, m) {
 			return false
 		}
@@ -124,13 +126,17 @@ func (s *scenario) auditAll() {
 	s.auditOffsets()
 }
 
-// leftover returns a directory of a deleted topic that still exists, or "".
+// leftover describes a directory that outlives its topic or its replica, or returns "".
 func (s *scenario) leftover() string {
 	for _, t := range s.topics {
 		for _, p := range t.partitions {
 			for _, m := range s.brokers() {
-				if directory := fmt.Sprintf("topics/%x-%d", t.id, p.index); t.stage == deleted && m.disk.Exists(directory) {
-					return fmt.Sprint(directory, " on ", m)
+				allowed := 1
+				if t.stage == deleted || p.replicas != nil && !slices.Contains(p.replicas, m) {
+					allowed = 0
+				}
+				if directories := m.directoriesOf(p); len(directories) > allowed {
+					return fmt.Sprint(directories, " on ", m)
 				}
 			}
 		}

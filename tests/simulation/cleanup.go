@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"path"
+	"sort"
 	"strings"
 	"time"
 
@@ -108,9 +109,11 @@ func (s *scenario) drawLedger() *ledger {
 
 // storedBytes sums a partition's segment files.
 func (m *machine) storedBytes(l *ledger) (bytes int64) {
-	for _, file := range m.disk.Files() {
-		if strings.Contains(file, fmt.Sprintf("/%x-0/", l.topic.id)) && path.Ext(file) == ".log" {
-			bytes += int64(len(m.disk.ReadFile(file)))
+	for _, directory := range m.directoriesOf(l.partition) {
+		for _, name := range m.disk.List(directory) {
+			if path.Ext(name) == ".log" {
+				bytes += int64(len(m.disk.ReadFile(path.Join(directory, name))))
+			}
 		}
 	}
 	return bytes
@@ -207,22 +210,12 @@ func (c *client) readLedger(l *ledger, replica *machine) (read reading) {
 			if c.stale {
 				mustStart = 0
 			}
-			reply := insist(c, raw.ListOffsets(raw.ListOffsetsVersion, l.wireName(), raw.Earliest),
-				func(reply *kmsg.ListOffsetsResponse) int16 { return reply.Topics[0].Partitions[0].ErrorCode })
-			position = reply.Topics[0].Partitions[0].Offset
+			position = c.findStart(l, replica)
 			read = reading{start: position}
 			c.report(l, l.checkStart(position, mustStart, c.world.WallTime().UnixMilli(), c.seen))
 			continue
 		}
-		request := raw.Fetch(raw.FetchVersion, l.wireName().At(position))
-		request.Topics[0].Partitions[0].PartitionMaxBytes = c.pick[int32](1, 2<<10, 1<<20)
-		if replica == nil {
-			c.seekLeader(l.wireName())
-		} else {
-			c.aim(replica)
-			request.Rack = replica.clientRack()
-		}
-		reply := exchange[*kmsg.FetchResponse](c, request)
+		reply := c.fetchLedger(l, replica, position)
 		if reply == nil {
 			position = nowhere // a crash may have undone a removal
 			continue
@@ -230,7 +223,7 @@ func (c *client) readLedger(l *ledger, replica *machine) (read reading) {
 		switch answer := reply.Topics[0].Partitions[0]; {
 		case answer.ErrorCode == kerr.OffsetOutOfRange.Code:
 			position = nowhere
-			if c.clustered { // replicas may differ in their starts for a while
+			if c.clustered { // another leader may have another start
 				c.backOff()
 			}
 		case answer.ErrorCode == 0 && c.stale && answer.HighWatermark <= position:
@@ -246,4 +239,41 @@ func (c *client) readLedger(l *ledger, replica *machine) (read reading) {
 		}
 	}
 	return read
+}
+
+// findStart asks the leader. Each replica applies retention to segments of its own, and only fetches show its start.
+func (c *client) findStart(l *ledger, replica *machine) int64 {
+	if replica == nil || !c.clustered {
+		return insist(c, raw.ListOffsets(raw.ListOffsetsVersion, l.wireName(), raw.Earliest),
+			func(reply *kmsg.ListOffsetsResponse) int16 { return reply.Topics[0].Partitions[0].ErrorCode }).Topics[0].Partitions[0].Offset
+	}
+	return int64(sort.Search(int(l.acknowledged)+1, func(offset int) bool {
+		for {
+			if reply := c.fetchLedger(l, replica, int64(offset)); reply != nil {
+				code := reply.Topics[0].Partitions[0].ErrorCode
+				if forgive(code, kerr.OffsetOutOfRange) == 0 {
+					return code == 0
+				}
+				c.retryChange("Fetch", l.partition, code)
+			}
+		}
+	}))
+}
+
+func (c *client) fetchLedger(l *ledger, replica *machine, position int64) *kmsg.FetchResponse {
+	request := raw.Fetch(raw.FetchVersion, l.wireName().At(position))
+	request.Topics[0].Partitions[0].PartitionMaxBytes = c.pick[int32](1, 2<<10, 1<<20)
+	if replica == nil {
+		c.seekLeader(l.wireName())
+	} else {
+		c.aim(replica)
+		request.Rack = replica.clientRack()
+	}
+	reply := exchange[*kmsg.FetchResponse](c, request)
+	if reply != nil {
+		answer := reply.Topics[0].Partitions[0]
+		c.logf("%s: fetched %s on %s from offset %d: %s, %d bytes, offsets %d to %d", c.name, l.partition, c.peer, position,
+			codeName(answer.ErrorCode), len(answer.RecordBatches), answer.LogStartOffset, answer.HighWatermark)
+	}
+	return reply
 }

@@ -41,6 +41,8 @@ type partition struct {
 	lookups   []lookup
 	// leaderEnds has the lowest end that the leader of each epoch gave.
 	leaderEnds map[int32]int64
+	// replicas is where the last audit of a cluster found it.
+	replicas []*machine
 }
 
 func (p *partition) String() string { return fmt.Sprintf("%s partition %d", p.topic, p.index) }

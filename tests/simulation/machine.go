@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"pandad/reactor"
@@ -74,6 +75,16 @@ func (m *machine) revive() {
 		m.wipe()
 	}
 	m.start()
+}
+
+// directoriesOf returns those that the machine has for p. A replica's name may end in a dot and a number.
+func (m *machine) directoriesOf(p *partition) (directories []string) {
+	for _, name := range m.disk.List("topics") {
+		if base, _, _ := strings.Cut(name, "."); base == fmt.Sprintf("%x-%d", p.topic.id, p.index) {
+			directories = append(directories, "topics/"+name)
+		}
+	}
+	return directories
 }
 
 // retire takes the machine out of the cluster, and out of the seeds.

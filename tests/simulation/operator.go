@@ -113,11 +113,13 @@ func (c *client) reassign(p raw.Partition, replicas []int32) (taken bool) {
 			return reply.ErrorCode
 		}
 		code := reply.Topics[0].Partitions[0].ErrorCode
-		switch taken = code == 0; {
-		case replicas == nil:
+		taken = code == 0
+		// No replica may go to a broker that is leaving, nor go back to one.
+		if slices.ContainsFunc(c.machines, func(m *machine) bool { return m.leaving && (replicas == nil || slices.Contains(replicas, m.id)) }) {
+			code = forgive(code, kerr.InvalidReplicaAssignment)
+		}
+		if replicas == nil {
 			return forgive(code, kerr.NoReassignmentInProgress)
-		case slices.ContainsFunc(c.machines, func(m *machine) bool { return m.leaving && slices.Contains(replicas, m.id) }):
-			return forgive(code, kerr.InvalidReplicaAssignment)
 		}
 		return code
 	})

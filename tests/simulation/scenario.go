@@ -229,7 +229,7 @@ func (s *scenario) finishWork() {
 func (s *scenario) awaitNoLeftover() {
 	for deadline := s.world.Now() + patience; s.leftover() != ""; s.runFor(time.Second) {
 		if s.world.Now() > deadline {
-			s.abortf("%s outlives its topic", s.leftover())
+			s.abortf("%s outlives its topic or replica", s.leftover())
 		}
 	}
 }
