@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"pandad/cmd/pandad/bench"
+	"pandad/cmd/pandad/cluster"
+	"pandad/cmd/pandad/dev"
 	"pandad/cmd/pandad/doctor"
 	"pandad/cmd/pandad/profile"
 	"pandad/cmd/pandad/start"
@@ -26,7 +28,9 @@ const (
 // heapFloor makes the collector wait for at least this much garbage. It is never touched, so it takes no memory.
 const heapFloor = 16 << 20
 
-func main() {
+func main() { os.Exit(run()) }
+
+func run() (exitCode int) {
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	root := &cobra.Command{
 		Use:   "pandad",
@@ -39,7 +43,7 @@ func main() {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("pandad {{.Version}}\n")
-	root.AddCommand(start.Command(), topic.Command(), bench.Command(), &cobra.Command{
+	root.AddCommand(start.Command(), dev.Command(), topic.Command(), cluster.Command(), bench.Command(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -54,15 +58,15 @@ func main() {
 
 	cmd, err := root.ExecuteC()
 	if err == nil {
-		return
+		return 0
 	}
 	message := oneLine(err.Error())
 	if !parsed {
 		fmt.Fprintf(os.Stderr, "pandad: %s; see '%s --help'\n", message, cmd.CommandPath())
-		os.Exit(exitUsage)
+		return exitUsage
 	}
 	fmt.Fprintln(os.Stderr, "pandad:", message)
-	os.Exit(exitFailure)
+	return exitFailure
 }
 
 // oneLine folds the messages that libraries spread over several lines.

@@ -9,13 +9,18 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
+
+	"pandad/tests/harness"
+	"pandad/tests/harness/raw"
 )
 
 func TestMain(m *testing.M) {
@@ -31,11 +36,15 @@ func TestScripts(t *testing.T) {
 			// No script reaches a default port or the user's data.
 			env.Vars = append(env.Vars, "SILENT="+silent, "PANDAD_BROKERS="+refusing,
 				"PANDAD_KAFKA_PORT=0", "PANDAD_ADMIN_PORT=0", "XDG_DATA_HOME="+env.WorkDir+"/xdg")
+			env.Setenv("PEER_PORT", strconv.Itoa(harness.ReservePorts(t, 4)))
 			env.Values[brokerKey{}] = &brokerProcess{environ: slices.Clone(env.Vars)}
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"start-broker": startBroker,
+			"start-broker": starter("start"),
+			"start-dev":    starter("dev"),
+			"kill-node":    killNode,
+			"eventually":   eventually,
 			"stop-broker":  stopBroker,
 			"exits":        exits,
 			"get":          get,
@@ -73,23 +82,27 @@ func silentAddress(t *testing.T) string {
 
 type brokerKey struct{}
 
-// brokerProcess is a script's running "pandad start".
+// brokerProcess is a script's running "pandad start" or "pandad dev".
 type brokerProcess struct {
 	environ []string
 	cmd     *exec.Cmd
 	log     bytes.Buffer
 }
 
-// startBroker is "start-broker [NAME=VALUE]... [FLAG]...". It waits for the
+// starter makes "start-broker|start-dev [NAME=VALUE]... [FLAG]...". It waits for the
 // ready line, leaves the announcement in stdout, and sets PANDAD_BROKERS,
-// KAFKA_PORT and ADMIN from it.
-func startBroker(ts *testscript.TestScript, _ bool, args []string) {
+// KAFKA_PORT and ADMIN from it. For dev's node a it also sets ID_a and PID_a.
+func starter(command string) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, _ bool, args []string) { startBroker(ts, command, args) }
+}
+
+func startBroker(ts *testscript.TestScript, command string, args []string) {
 	b := ts.Value(brokerKey{}).(*brokerProcess)
 	environ := slices.Clone(b.environ)
 	for len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		environ, args = append(environ, args[0]), args[1:]
 	}
-	cmd := exec.Command("pandad", append([]string{"start"}, args...)...)
+	cmd := exec.Command("pandad", append([]string{command}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = ts.MkAbs("."), environ, &b.log
 	stdout, err := cmd.StdoutPipe()
 	ts.Check(err)
@@ -104,14 +117,18 @@ func startBroker(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprintln(ts.Stdout(), lines.Text())
 		switch name, value, _ := strings.Cut(lines.Text(), ": "); name {
 		case "kafka":
-			_, port, err := net.SplitHostPort(value)
-			ts.Check(err)
+			_, port, _ := strings.CutLast(value, ":")
 			ts.Setenv("PANDAD_BROKERS", value)
 			ts.Setenv("KAFKA_PORT", port)
 		case "admin":
 			ts.Setenv("ADMIN", value)
 		case "ready":
 			return
+		default:
+			if row := strings.Fields(name); len(row) == 6 {
+				ts.Setenv("ID_"+row[0], row[1])
+				ts.Setenv("PID_"+row[0], row[4])
+			}
 		}
 	}
 	err = cmd.Wait()
@@ -124,6 +141,24 @@ func stopBroker(ts *testscript.TestScript, negated bool, args []string) {
 	ts.Check(b.cmd.Process.Signal(unix.SignalNum("SIG" + args[0])))
 	if err := b.cmd.Wait(); (err != nil) != negated {
 		ts.Fatalf("the broker ended with %v\n%s", err, &b.log)
+	}
+}
+
+// killNode is "kill-node NAME", for a node of the script's "pandad dev".
+func killNode(ts *testscript.TestScript, _ bool, args []string) {
+	pid, err := strconv.Atoi(ts.Getenv("PID_" + args[0]))
+	ts.Check(err)
+	ts.Check(unix.Kill(pid, unix.SIGKILL))
+}
+
+// eventually is "eventually PATTERN ARG...": pandad is run until its output matches.
+func eventually(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(raw.Patience); ts.Exec("pandad", args[1:]...) != nil || !pattern.MatchString(ts.ReadFile("stdout")); {
+		if time.Now().After(deadline) {
+			ts.Fatalf("no output matched %s", pattern)
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 

@@ -2,6 +2,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -20,8 +21,9 @@ import (
 )
 
 const (
-	patience     = 10 * time.Second
-	maxReplySize = 256 << 20
+	patience         = 10 * time.Second
+	recoveryPatience = 2 * time.Minute
+	maxReplySize     = 256 << 20
 )
 
 // Client talks to the broker that its flag names.
@@ -39,33 +41,55 @@ func New(flags *pflag.FlagSet) *Client {
 
 // Status returns the broker's counters.
 func (c *Client) Status(ctx context.Context) (status.Broker, error) {
-	var broker status.Broker
-	body, err := c.get(ctx, "/status", patience)
+	return c.getJSON(ctx, "/status", func(b status.Broker) bool { return len(b.Shards) > 0 })
+}
+
+// Cluster returns what the broker knows of its cluster.
+func (c *Client) Cluster(ctx context.Context) (status.Cluster, error) {
+	return c.getJSON(ctx, "/cluster", func(c status.Cluster) bool { return c.ID != "" })
+}
+
+// Recover has the cluster go on without lost brokers, and returns the broker's account of it.
+func (c *Client) Recover(ctx context.Context, recovery status.Recovery) (string, error) {
+	request, err := json.Marshal(recovery)
 	if err != nil {
-		return broker, err
+		return "", err
 	}
-	if err := json.Unmarshal(body, &broker); err != nil || len(broker.Shards) == 0 {
-		return broker, fmt.Errorf("the server at %s is not pandad's admin server; check --admin", c.Addr)
-	}
-	return broker, nil
+	reply, err := c.call(ctx, http.MethodPost, "/cluster/recover", request, recoveryPatience)
+	return strings.TrimSpace(string(reply)), err
 }
 
 // CPUProfile profiles one shard, and returns the result in pprof's format.
 func (c *Client) CPUProfile(ctx context.Context, shard, seconds int) ([]byte, error) {
 	path := fmt.Sprintf("/debug/pprof/profile?shard=%d&seconds=%d", shard, seconds)
-	return c.get(ctx, path, patience+time.Duration(max(seconds, 0))*time.Second)
+	return c.call(ctx, http.MethodGet, path, nil, patience+time.Duration(max(seconds, 0))*time.Second)
 }
 
-func (c *Client) get(ctx context.Context, path string, timeout time.Duration) ([]byte, error) {
+func (c *Client) getJSON[T any](ctx context.Context, path string, plausible func(T) bool) (T, error) {
+	var value T
+	body, err := c.call(ctx, http.MethodGet, path, nil, patience)
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(body, &value); err != nil || !plausible(value) {
+		return value, fmt.Errorf("the server at %s is not pandad's admin server; check --admin", c.Addr)
+	}
+	return value, nil
+}
+
+func (c *Client) call(ctx context.Context, method, path string, payload []byte, timeout time.Duration) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	base := strings.TrimSuffix(c.Addr, "/")
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+path, nil)
+	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(payload))
 	if err != nil {
 		return nil, fmt.Errorf("--admin %q is not HOST:PORT or a URL", c.Addr)
+	}
+	if payload != nil {
+		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := http.DefaultClient.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
@@ -80,7 +104,7 @@ func (c *Client) get(ctx context.Context, path string, timeout time.Duration) ([
 		return nil, fmt.Errorf("read from %s: %w", c.Addr, err)
 	}
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %d: %.200q", c.Addr, response.StatusCode, strings.TrimSpace(string(body)))
+		return nil, fmt.Errorf("%s answered %d: %.400q", c.Addr, response.StatusCode, strings.TrimSpace(string(body)))
 	}
 	return body, nil
 }
