@@ -32,6 +32,8 @@ var pom []byte
 // Version is the release of Kafka that Install fetches.
 var Version = string(regexp.MustCompile(`<kafka.version>(.*)<`).FindSubmatch(pom)[1])
 
+const clusterID = "cGFuZGFkLWNvbXBhcmlzbw"
+
 // Installation is a directory with Kafka's jars and a freshly formatted data directory to copy.
 type Installation string
 
@@ -96,7 +98,7 @@ func createOnce(ctx context.Context, dir string, fill func(staging string) error
 func (k Installation) path(name string) string { return filepath.Join(string(k), name) }
 
 func (k Installation) fill(ctx context.Context) error {
-	properties := Node{Ports: [2]string{"9092", "9093"}}.properties(k.path("formatted"))
+	properties := Node{Port: "9092", Voters: []string{"9093"}}.properties(k.path("formatted"))
 	for name, content := range map[string][]byte{"pom.xml": pom, "format.properties": properties} {
 		if err := os.WriteFile(k.path(name), content, 0o644); err != nil {
 			return err
@@ -105,7 +107,7 @@ func (k Installation) fill(ctx context.Context) error {
 	if _, err := child.Output(ctx, "mvn", "-q", "-B", "-f", k.path("pom.xml"), "dependency:copy-dependencies", "-DoutputDirectory="+k.Libs()); err != nil {
 		return err
 	}
-	_, err := child.Output(ctx, k.Tool("kafka.tools.StorageTool", "format", "-t", "cGFuZGFkLWNvbXBhcmlzbw", "-c", k.path("format.properties"))...)
+	_, err := child.Output(ctx, k.Tool("kafka.tools.StorageTool", "format", "-t", clusterID, "-c", k.path("format.properties"))...)
 	return err
 }
 

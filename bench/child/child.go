@@ -120,15 +120,15 @@ func Output(ctx context.Context, command ...string) (string, error) {
 	return strings.TrimSpace(string(text)), nil
 }
 
-// FreePorts returns two loopback ports that nothing listens on.
-func FreePorts() (ports [2]string, err error) {
-	for i := range ports {
+// FreePorts returns so many loopback ports that nothing listens on.
+func FreePorts(count int) (ports []string, err error) {
+	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return ports, err
+			return nil, err
 		}
 		defer listener.Close()
-		ports[i] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	}
 	return ports, nil
 }

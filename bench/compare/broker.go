@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 	"pandad/shard/host"
 )
 
-// broker is a pandad or a Kafka. One that the user runs has only its addresses.
+// broker is a pandad or a Kafka, of one node or several. One that the user runs has only its addresses.
 type broker struct {
 	addresses []string
 	isKafka   bool
@@ -27,11 +28,43 @@ type broker struct {
 	// ioThreads is the size of Kafka's pool at present.
 	ioThreads int
 	// warmed says that it has been through the section's first scenario.
-	warmed  bool
+	warmed bool
+	dir    string
+	cgroup *machine.Cgroup
+	// nodes are in the order of addresses.
+	nodes []*node
+}
+
+// node is one process of a broker.
+type node struct {
 	dir     string
 	command []string
-	cgroup  *machine.Cgroup
 	process *child.Process
+}
+
+func (b *broker) isChild() bool { return len(b.nodes) > 0 }
+
+func (b *broker) pids() (pids []int) {
+	for _, n := range b.nodes {
+		pids = append(pids, n.process.Pid())
+	}
+	return pids
+}
+
+// death is nil while no node has ended.
+func (b *broker) death() (err error) {
+	for _, n := range b.nodes {
+		err = errors.Join(err, n.process.Death())
+	}
+	return err
+}
+
+func (b *broker) stop(signal syscall.Signal) {
+	for _, n := range b.nodes {
+		if n.process != nil {
+			n.process.Stop(signal)
+		}
+	}
 }
 
 // pollInterval is short enough to time pandad's start.
@@ -43,12 +76,19 @@ func scheduled(cpus []int, nice int, command ...string) []string {
 	return append([]string{"taskset", "-c", host.FormatCPUList(cpus), "nice", "-n", strconv.Itoa(nice - machine.Nice())}, command...)
 }
 
-// launch returns once the broker answers a Metadata request.
+// launch returns once every node answers a Metadata request.
 func (b *broker) launch(ctx context.Context) (err error) {
-	if b.process, err = child.Start(b.cgroup.Wrap(b.command), filepath.Join(b.dir, "log"), syscall.SIGKILL); err != nil {
-		return err
+	for _, n := range b.nodes {
+		if n.process, err = child.Start(b.cgroup.Wrap(n.command), filepath.Join(n.dir, "log"), syscall.SIGKILL); err != nil {
+			return err
+		}
 	}
-	return b.process.AwaitBroker(ctx, pollInterval, b.addresses[0])
+	for i, n := range b.nodes {
+		if err := n.process.AwaitBroker(ctx, pollInterval, b.addresses[i]); err != nil {
+			return cmp.Or(b.death(), err) // it may have waited for another
+		}
+	}
+	return nil
 }
 
 func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
@@ -62,32 +102,31 @@ func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) err
 
 // remove ends the broker and deletes all that it had.
 func (b *broker) remove() error {
-	if b.process != nil {
-		b.process.Stop(syscall.SIGKILL)
-	}
+	b.stop(syscall.SIGKILL)
 	return errors.Join(b.cgroup.Remove(), os.RemoveAll(b.dir))
 }
 
 // signal suspends or resumes a broker, so that its timers, compilers and
 // polling stay off the CPU during the others' turns.
 func (b *broker) signal(signal syscall.Signal) {
-	if b.process != nil {
-		b.process.Signal(signal)
+	if !b.isKafka && len(b.nodes) > 1 {
+		return // the nodes would wake up to elections; without topics they are idle
+	}
+	for _, n := range b.nodes {
+		n.process.Signal(signal)
 	}
 }
 
 // residentMemory is 0 for a broker that is not a living child.
 func (b *broker) residentMemory() (bytes int64) {
-	if b.process != nil {
-		bytes, _, _ = machine.ResidentMemory(b.process.Pid())
-	}
+	bytes, _, _ = machine.ResidentMemory(b.pids())
 	return bytes
 }
 
 // chill empties the broker's caches. pandad's are in its own memory, so it restarts.
 func (b *broker) chill(ctx context.Context) error {
 	if !b.isKafka {
-		b.process.Stop(syscall.SIGTERM)
+		b.stop(syscall.SIGTERM)
 		if err := b.launch(ctx); err != nil {
 			return err
 		}
@@ -105,7 +144,7 @@ func (b *broker) resizeIOThreads(ctx context.Context, threads int) error {
 			next := min(max(threads, (b.ioThreads+1)/2), 2*b.ioThreads)
 			change := []kadm.AlterConfig{{Name: "num.io.threads", Value: new(strconv.Itoa(next))}}
 			// A step is refused until the broker has applied the one before, which it does after replying.
-			if err := b.process.Await(ctx, pollInterval, func() bool {
+			if err := b.nodes[0].process.Await(ctx, pollInterval, func() bool {
 				replies, err := kadm.NewClient(client).AlterBrokerConfigs(ctx, change, 1)
 				return err == nil && replies[0].Err == nil
 			}); err != nil {
@@ -119,7 +158,7 @@ func (b *broker) resizeIOThreads(ctx context.Context, threads int) error {
 
 // settle waits until the broker has deleted the last run's files, and writeback has ended.
 func (b *broker) settle(ctx context.Context) error {
-	if b.process == nil {
+	if !b.isChild() {
 		return nil
 	}
 	const interval, noise = 60 * time.Millisecond, 1 << 20
@@ -127,12 +166,13 @@ func (b *broker) settle(ctx context.Context) error {
 	machine.Await(ctx, interval, 30*time.Second, func() bool {
 		before := free
 		free = machine.FreeSpace(b.dir)
-		return b.process.Death() != nil || free < before+noise && !b.hasPartitions()
+		return b.death() != nil || free < before+noise && (!b.isKafka || !slices.ContainsFunc(b.nodes, (*node).hasPartitions))
 	})
 	return machine.Sync(b.dir)
 }
 
-func (b *broker) hasPartitions() bool {
-	entries, _ := os.ReadDir(filepath.Join(b.dir, "data")) // unreadable is as good as empty
-	return b.isKafka && slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.IsDir() && e.Name()[0] != '_' })
+// hasPartitions is for Kafka.
+func (n *node) hasPartitions() bool {
+	entries, _ := os.ReadDir(filepath.Join(n.dir, "data")) // unreadable is as good as empty
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.IsDir() && e.Name()[0] != '_' })
 }

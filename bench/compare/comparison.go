@@ -133,7 +133,7 @@ func (c *comparison) prepare(ctx context.Context, plan []plannedSection) (err er
 	if !c.startsKafka() {
 		return nil
 	}
-	c.addFact("Kafka", "Apache Kafka "+apache.Version+" from Maven, one node as broker and controller, logging only errors")
+	c.addFact("Kafka", "Apache Kafka "+apache.Version+" from Maven, each node both broker and controller, logging only errors")
 	c.addFact("Kafka's JVM", strings.Join(shippedJVMFlags, " ")+", with a pre-touched heap; each section gives its size")
 	c.addFact("Kafka's properties", strings.Join(slices.Concat(apache.LoneProperties, changedProperties), ", ")+"; each section gives the threads; the rest as shipped")
 	c.results.Method = append(c.results.Method, kafkaMethod...)

@@ -15,6 +15,7 @@ var kafkaDefaults = map[string]kafkaSettings{
 	report.Clients:    {heap: "1g", networkThreads: 1, ioThreads: 1},
 	report.Operations: {heap: "3g", networkThreads: 1, ioThreads: 1, properties: "group.initial.rebalance.delay.ms=0"},
 	report.Shared:     {heap: "2g", networkThreads: 2, ioThreads: 2},
+	report.Cluster:    {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum},
 	report.Start:      {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
@@ -38,6 +39,7 @@ var paces = map[string]pace{
 	report.Clients:    {5, 1500 * time.Millisecond},
 	report.Operations: {5, 1200 * time.Millisecond},
 	report.Shared:     {5, 1200 * time.Millisecond},
+	report.Cluster:    {5, 2000 * time.Millisecond},
 	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
 }
 

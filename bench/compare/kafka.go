@@ -33,11 +33,12 @@ func (s kafkaSettings) String() string {
 	return strings.Join(append([]string{"heap " + s.heap, threads}, strings.Fields(s.properties)...), ", ")
 }
 
-func (s kafkaSettings) node(ports [2]string, touchHeap bool) apache.Node {
+func (s kafkaSettings) configure(n apache.Node, touchHeap bool) apache.Node {
 	flags := append([]string{"-Xms" + s.heap, "-Xmx" + s.heap}, shippedJVMFlags...)
 	if touchHeap {
 		flags = append(flags, "-XX:+AlwaysPreTouch")
 	}
 	threads := []string{fmt.Sprint("num.network.threads=", s.networkThreads), fmt.Sprint("num.io.threads=", s.ioThreads)}
-	return apache.Node{Ports: ports, JVMFlags: flags, Properties: slices.Concat(changedProperties, threads, strings.Fields(s.properties))}
+	n.JVMFlags, n.Properties = flags, slices.Concat(changedProperties, threads, strings.Fields(s.properties))
+	return n
 }

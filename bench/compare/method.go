@@ -31,7 +31,7 @@ var processMethod = []string{
 var kafkaMethod = []string{
 	"Kafka as shipped acknowledges from the page cache. With flush.messages=1, a topic setting, the same JVM flushes first; for those turns it gets " +
 		strconv.Itoa(flushingIOThreads) + " IO threads, so that its flushes overlap. Flushing is turned on after a run's unmeasured writes, such as a backlog.",
-	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
+	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick, or as --warm-rounds says). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
 		"Memory for Kafka's page cache is touched before each of its closed-loop runs and freed just ahead of need, so that Kafka does not pay for a virtual machine's first touches.",
 }
 

@@ -31,7 +31,7 @@ type options struct {
 	quick                                   bool
 	only, scenarioFiles, chosen, variants   []string
 	pandadAddresses, kafkaAddresses         []string
-	runs                                    int
+	runs, warmRounds                        int
 	window                                  time.Duration
 	out, dataDir, pandad, renderFrom        string
 	brokerCPUList, loadCPUList, memoryLimit string
@@ -44,12 +44,13 @@ type options struct {
 
 func (o *options) declare(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations and shared sections")
+	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations, shared and cluster sections")
 	flags.StringSliceVar(&o.only, "only", nil, "scenarios, and sections: "+strings.Join(sectionOrder, ", "))
 	flags.StringArrayVar(&o.scenarioFiles, "scenario", nil, "run this scenario `FILE`, with its own durations; repeatable")
 	flags.StringSliceVar(&o.chosen, "contenders", nil, "some of pandad, kafka, kafka-flush and the variants' labels (default all)")
 	flags.StringArrayVar(&o.variants, "variant", nil, "add a pandad with extra flags, as `LABEL=FLAGS`; repeatable")
 	flags.IntVar(&o.runs, "runs", 0, "runs of each contender (default 5)")
+	flags.IntVar(&o.warmRounds, "warm-rounds", 0, "the most rounds in which Kafka warms up for a scenario (default by section)")
 	flags.DurationVar(&o.window, "window", 0, "the measured time of a run (default 1.2s to 2s, by section)")
 	flags.StringVar(&o.out, "out", "compare-results", "the directory for results.json, report.html, table.md and ratios.svg")
 	flags.StringVar(&o.dataDir, "data-dir", "", "a directory on the disk to measure (default the user's cache)")
@@ -76,8 +77,8 @@ var heapSize = regexp.MustCompile(`^([1-9]\d*[mMgG])?$`)
 // resolve checks the flags against a machine's CPUs and memory.
 func (o *options) resolve(cpus []int, memory int64) (err error) {
 	switch {
-	case o.runs < 0 || o.window < 0 || o.kafka.networkThreads < 0 || o.kafka.ioThreads < 0:
-		return errors.New("runs, windows and thread counts cannot be negative")
+	case o.runs < 0 || o.warmRounds < 0 || o.window < 0 || o.kafka.networkThreads < 0 || o.kafka.ioThreads < 0:
+		return errors.New("runs, rounds, windows and thread counts cannot be negative")
 	case !heapSize.MatchString(o.kafka.heap):
 		return fmt.Errorf("--kafka-heap is %q; use a size such as 512m or 4g", o.kafka.heap)
 	case o.external() && len(o.variants) > 0:

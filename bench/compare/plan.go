@@ -16,11 +16,11 @@ import (
 )
 
 // The sections after Operations start their own brokers, and so do not meet the topics that it keeps.
-var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Operations, report.Shared, report.Start}
+var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Operations, report.Shared, report.Cluster, report.Start}
 
 // needsOwnBrokers says that a section starts its brokers in a way of its own.
 func needsOwnBrokers(section string) bool {
-	return section == report.SlowFlush || section == report.Shared || section == report.Start
+	return section == report.SlowFlush || section == report.Shared || section == report.Cluster || section == report.Start
 }
 
 // relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
@@ -34,6 +34,8 @@ type job struct {
 	custom   bool
 	// last says that its brokers serve no other job afterwards.
 	last bool
+	// warmRound is set in the cluster section.
+	warmRound time.Duration
 }
 
 type plannedSection struct {
@@ -67,6 +69,7 @@ func catalogue() map[string][]job {
 	})
 	jobs[report.Clients] = append(jobs[report.Clients], job{label: javaLabel, scenario: javaScenario})
 	jobs[report.Shared], jobs[report.SlowFlush] = jobs[report.Throughput], jobs[report.Latency]
+	jobs[report.Cluster] = clusterJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
 	return jobs
 }
 
@@ -148,6 +151,7 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 		p.pace = quickPace
 	}
 	p.pace = pace{cmp.Or(o.runs, p.pace.runs), cmp.Or(o.window, p.pace.window)}
+	memory := o.memory / int64(nodesIn(name))
 	for i := range p.jobs {
 		j := &p.jobs[i]
 		if !j.custom && j.label != javaLabel {
@@ -160,8 +164,8 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 		if o.quick && !needsOwnBrokers(name) && name != report.Operations {
 			s = kafkaDefaults[report.Throughput] // one JVM serves all
 		}
-		if heap, _ := units.RAMInBytes(s.heap); heap > o.memory/4*3 {
-			s.heap = fmt.Sprint(o.memory/2>>20, "m") // a small machine
+		if heap, _ := units.RAMInBytes(s.heap); heap > memory/4*3 {
+			s.heap = fmt.Sprint(memory/2>>20, "m") // a small machine
 		}
 		j.kafka = kafkaSettings{cmp.Or(o.kafka.heap, s.heap), cmp.Or(o.kafka.networkThreads, s.networkThreads), cmp.Or(o.kafka.ioThreads, s.ioThreads), s.properties}
 		if j.cleansUp() {

@@ -43,6 +43,7 @@ func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
 	for arguments, want := range map[string]string{
 		"--only bulk,keyed --runs 2":            "throughput×2[bulk keyed]",
 		"--only shared,bulk":                    "shared×5[bulk]",
+		"--only cluster --runs 3":               "cluster×3[bulk keyed latency-1000]",
 		"--only start,java,latency-100":         "latency×5[latency-100] clients×5[java] start×5[start]",
 		"--only slow-flush --quick":             "slow-flush×1[latency-100 latency-1000 latency-10000 latency-70%]",
 		"--only throughput,shared,lz4,java,lz4": "throughput×5[lz4] clients×5[java] shared×5[lz4]",

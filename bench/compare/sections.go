@@ -25,6 +25,7 @@ var titles = map[string]string{
 	report.Clients:    "Ordinary clients",
 	report.Operations: "Groups, clean-up and partitions",
 	report.Shared:     "Broker and load sharing all cores",
+	report.Cluster:    "Three brokers, three replicas",
 	report.Start:      "Start and idle memory",
 }
 
@@ -35,7 +36,7 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
 	}
 	c.results.Sections = append(c.results.Sections, s.section)
-	if p.name == report.Operations || p.name == report.Shared || p.name == report.Start {
+	if p.name == report.Operations || p.name == report.Shared || p.name == report.Cluster || p.name == report.Start {
 		s.players = slices.DeleteFunc(slices.Clone(s.players), func(c contender) bool { return c.name == report.KafkaFlushing })
 	}
 	for _, b := range c.brokers {
@@ -48,10 +49,14 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		}
 	}
 	switch p.name {
-	case report.Shared:
+	case report.Shared, report.Cluster:
 		s.brokerCPUs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.brokerCPUs, c.loadCPUs))))
 		s.loadCPUs = s.brokerCPUs
-		s.note("pandad runs a shard on each CPU.")
+		if p.name == report.Cluster {
+			s.noteCluster()
+		} else {
+			s.note("pandad runs a shard on each CPU.")
+		}
 		if machine.SetNice(brokerNice) == nil {
 			s.note("The load runs at the brokers' priority.")
 			defer func() { err = errors.Join(err, machine.SetNice(c.ownNice)) }()
@@ -205,7 +210,7 @@ func (s *stage) timeStart(ctx context.Context, c contender, settings kafkaSettin
 		return startup, ctx.Err()
 	case <-time.After(s.pace.window):
 	}
-	startup.IdleMemory, _, err = machine.ResidentMemory(b.process.Pid())
+	startup.IdleMemory, _, err = machine.ResidentMemory(b.pids())
 	return startup, err
 }
 

@@ -1,16 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
+	"pandad/bench/apache"
 	"pandad/bench/child"
 	"pandad/bench/compare/machine"
 	"pandad/bench/load"
@@ -51,7 +54,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 		name = report.Kafka
 	}
 	if b := s.brokers[name]; b != nil {
-		if b.process.Death() == nil && (!b.isKafka || b.settings == settings) {
+		if b.death() == nil && (!b.isKafka || b.settings == settings) {
 			return b, nil
 		}
 		delete(s.brokers, name)
@@ -73,11 +76,12 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 // newBroker prepares a broker, which must be removed even after an error.
 func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) {
 	b := &broker{isKafka: c.isKafka(), settings: settings, ioThreads: settings.ioThreads}
-	ports, err := child.FreePorts()
+	count := nodesIn(s.section.Name)
+	ports, err := child.FreePorts(3 * count)
 	if err != nil {
 		return b, err
 	}
-	b.addresses = []string{"127.0.0.1:" + ports[0]}
+	kafkaPorts, peerPorts, adminPorts := ports[:count], ports[count:2*count], ports[2*count:]
 	if b.dir, err = os.MkdirTemp(s.dir, "broker-"); err != nil {
 		return b, err
 	}
@@ -87,16 +91,28 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 			return b, err
 		}
 	}
-	if b.isKafka {
-		command, err := s.kafka.Prepare(b.dir, settings.node(ports, underLoad))
-		b.command = scheduled(s.brokerCPUs, brokerNice, command...)
-		return b, err
+	for i, port := range kafkaPorts {
+		n := &node{dir: filepath.Join(b.dir, strconv.Itoa(i+1))}
+		b.nodes, b.addresses = append(b.nodes, n), append(b.addresses, loopback(port))
+		if err := os.Mkdir(n.dir, 0o700); err != nil {
+			return b, err
+		}
+		if b.isKafka {
+			command, err := s.kafka.Prepare(n.dir, settings.configure(apache.Node{Port: port, Voters: peerPorts, Index: i}, underLoad))
+			if err != nil {
+				return b, err
+			}
+			n.command = scheduled(s.brokerCPUs, brokerNice, command...)
+			continue
+		}
+		// pandad raises its own priority.
+		n.command = slices.Concat(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
+			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i]), s.memberFlags(peerPorts, i), c.flags)
 	}
-	// pandad raises its own priority.
-	b.command = append(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
-		"--data-dir", filepath.Join(b.dir, "data"), "--kafka-port", ports[0], "--admin-port", ports[1]), c.flags...)
 	return b, nil
 }
+
+func loopback(port string) string { return "127.0.0.1:" + port }
 
 // turn is one run in progress.
 type turn struct {
@@ -129,7 +145,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	}
 	t.broker.signal(syscall.SIGCONT)
 	defer t.broker.signal(syscall.SIGSTOP)
-	if c.isKafka() && t.broker.process != nil {
+	if c.isKafka() && t.broker.isChild() {
 		threads := t.broker.settings.ioThreads
 		if c.name == report.KafkaFlushing {
 			threads = max(threads, flushingIOThreads)
@@ -149,10 +165,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	case ctx.Err() != nil:
 		return run, ctx.Err()
 	case failure != nil:
-		if t.broker.process != nil {
-			failure = errors.Join(failure, t.broker.process.Death())
-		}
-		run.Failure = failure.Error()
+		run.Failure = errors.Join(failure, t.broker.death()).Error()
 	default:
 		run.Load = &result
 		if t.meter != nil {
@@ -172,7 +185,13 @@ func (t *turn) topicSettings() map[string]string {
 func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
 	options := load.Options{Brokers: t.broker.addresses, LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
 	switch {
-	case t.broker.process == nil:
+	case !t.broker.isChild():
+	case t.section.Name == report.Cluster:
+		options.ReplicationFactor, options.TopicSettings, options.Timeout = clusterNodes, replicatedTopic, clusterTimeout
+		// Kafka would spend most of the section making and deleting replicas.
+		if j.last && t.broker.isKafka {
+			options.KeptTopics = keptTopics
+		}
 	case j.scenario.BacklogBytes > 0:
 		options.AfterBacklog = func(ctx context.Context) error { return errors.Join(t.broker.chill(ctx), t.prepareMeter()) }
 	case j.cleansUp():
@@ -192,14 +211,14 @@ func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
 }
 
 func (t *turn) prepareMeter() (err error) {
-	if t.broker.process == nil {
+	if !t.broker.isChild() {
 		return nil
 	}
 	own := t.brokerCPUs
 	if slices.ContainsFunc(own, func(cpu int) bool { return slices.Contains(t.loadCPUs, cpu) }) {
 		own = nil
 	}
-	t.meter, err = machine.NewMeter(t.broker.process.Pid(), own, t.broker.cgroup)
+	t.meter, err = machine.NewMeter(t.broker.pids(), own, t.broker.cgroup)
 	return err
 }
 
@@ -235,15 +254,26 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 		rounds = max(1, rounds/2-1)
 	}
 	rehearsal, rounds := j.rehearsal(rounds)
+	if s.section.Name == report.Cluster {
+		rehearsal, rounds = j.clusterRehearsal(b.isKafka)
+	}
+	if b.isKafka {
+		rounds = cmp.Or(s.warmRounds, rounds)
+	}
 	b.warmed = true
-	if !b.isKafka {
+	switch {
+	case !b.isKafka:
 		rehearsal.scenario.Duration /= 2
-	} else if b.process != nil {
+	case s.section.Name == report.Cluster:
+		// No CPU is spare, so the compilers go first.
+		machine.MoveCompilers(b.pids(), s.brokerCPUs, brokerNice-5)
+		defer machine.MoveCompilers(b.pids(), s.brokerCPUs, brokerNice)
+	default:
 		// On the broker's busy CPU the compilers would take several times as long.
-		machine.MoveCompilers(b.process.Pid(), s.loadCPUs, machine.Nice())
+		machine.MoveCompilers(b.pids(), s.loadCPUs, machine.Nice())
 		// They stay there where the load has CPU to spare and is not timing single records.
 		if j.label == javaLabel || j.timesRecords() {
-			defer machine.MoveCompilers(b.process.Pid(), s.brokerCPUs, brokerNice)
+			defer machine.MoveCompilers(b.pids(), s.brokerCPUs, brokerNice)
 		}
 	}
 	for round := 1; ; round++ {
@@ -252,7 +282,8 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 		if err != nil {
 			return err
 		}
-		if run.Failed() || round == rounds || run.Compiling() < quietCompilers && b.residentMemory() < resident+quietGrowth {
+		quiet := run.Compiling() < quietCompilers*float64(nodesIn(s.section.Name))
+		if run.Failed() || round == rounds || quiet && b.residentMemory() < resident+quietGrowth {
 			s.print(run, fmt.Sprint("warm-up ", round))
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"pandad/storage/record"
 )
@@ -31,11 +32,12 @@ type source struct {
 type ledger struct {
 	sources    []*source
 	byIdentity map[identity]*source
+	starts     []int64 // the offset at which the run found each partition
 	ends       []int64 // the offset that each partition must have reached
 }
 
 func newLedger(partitions int) *ledger {
-	return &ledger{byIdentity: map[identity]*source{}, ends: make([]int64, partitions)}
+	return &ledger{byIdentity: map[identity]*source{}, starts: make([]int64, partitions), ends: make([]int64, partitions)}
 }
 
 func (l *ledger) add(who identity) *source {
@@ -49,7 +51,7 @@ func (l *ledger) acknowledge(s *source, partition int32, records int64) {
 	l.ends[partition] += records
 }
 
-// checker follows one reading of the whole topic. Every source must be in the
+// checker follows one reading of all that the run wrote. Every source must be in the
 // ledger before it is made.
 type checker struct {
 	ledger  *ledger
@@ -58,7 +60,7 @@ type checker struct {
 }
 
 func newChecker(l *ledger) *checker {
-	c := &checker{ledger: l, offsets: make([]int64, len(l.ends)), seen: make([][]int64, len(l.sources))}
+	c := &checker{ledger: l, offsets: slices.Clone(l.starts), seen: make([][]int64, len(l.sources))}
 	for i := range c.seen {
 		c.seen[i] = make([]int64, len(l.ends))
 	}

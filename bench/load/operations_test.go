@@ -132,6 +132,17 @@ func TestKeptTopicsServeTheNextRun(t *testing.T) {
 	check.NoError(t, cluster.DeleteTopic("kept-0"))
 }
 
+func TestAKeptTopicIsCheckedFromWhereTheLastRunEnded(t *testing.T) {
+	cluster, options := fakeCluster(t, 3)
+	options.KeptTopics, options.ReplicationFactor = "kept", 3
+	for range 2 {
+		r, err := Run(t.Context(), small("bulk"), options)
+		check.NoError(t, err)
+		check.Equal(t, "records read back", r.Verified.Records, r.Total.Records)
+	}
+	check.NoError(t, cluster.DeleteTopic("kept"))
+}
+
 func TestSurvivorsAreExactlyTheLastOfEachKey(t *testing.T) {
 	h := newHistory(Cleanup{Policy: PolicyCompact, Partitions: 1, Bytes: 1 << 20, SegmentBytes: 1 << 20, RecordBytes: 4096, Repeats: 4}, time.Second)
 	var all []*kgo.Record

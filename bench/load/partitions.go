@@ -1,11 +1,9 @@
 package load
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -46,15 +44,11 @@ func (e *engine) measureMetadata() error {
 }
 
 func (e *engine) createMany() ([]*topic, error) {
-	s, prefix, keep := e.scenario, e.cluster.prefix, e.options.KeptTopics != ""
-	if keep {
-		prefix = e.options.KeptTopics
-		defer func() { e.cluster.topics = nil }()
-	}
+	s := e.scenario
 	topics := make([]*topic, s.Topics)
 	for i := range topics {
-		topics[i] = e.cluster.topic(fmt.Sprint(prefix, "-", i), s.Partitions)
-		if err := topics[i].create(e.ctx, nil); err != nil && (!keep || !errors.Is(err, kerr.TopicAlreadyExists)) {
+		topics[i] = e.cluster.topic(fmt.Sprint(e.topic.name, "-", i), s.Partitions)
+		if err := topics[i].create(e.ctx, nil); err != nil {
 			return nil, err
 		}
 		if err := e.tend(e.now()); err != nil {

@@ -2,6 +2,7 @@ package load
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"pandad/storage/record"
@@ -26,7 +27,7 @@ type reader struct {
 // connectConsumer adds a reading of the whole topic, over so many connections
 // to each leader. It fetches nothing yet.
 func (e *engine) connectConsumer(connections int) error {
-	c, offsets := newChecker(e.ledger), make([]int64, e.scenario.Partitions)
+	c, offsets := newChecker(e.ledger), slices.Clone(e.ledger.starts)
 	e.checkers = append(e.checkers, c)
 	for _, leader := range e.topic.leaders {
 		count := len(leader.partitions)

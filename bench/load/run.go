@@ -41,8 +41,8 @@ type Options struct {
 	// cleaned up, with the load's connections closed. It may drop caches, or
 	// restart the brokers at the same addresses.
 	AfterBacklog func(context.Context) error
-	// KeptTopics starts the names of topics that a Metadata scenario creates only
-	// if they are missing, and does not delete.
+	// KeptTopics starts the names of topics that a run creates only if they are
+	// missing, and does not delete. It writes after what earlier runs left in them.
 	KeptTopics string
 }
 
@@ -77,7 +77,7 @@ func Run(ctx context.Context, scenario Scenario, options Options) (Result, error
 		e.close()
 		return Result{}, err
 	}
-	e.topic = e.cluster.topic(e.cluster.prefix, scenario.Partitions)
+	e.topic = e.cluster.topic(cmp.Or(options.KeptTopics, e.cluster.prefix), scenario.Partitions)
 	err = e.run()
 	e.close()
 	if err := errors.Join(err, e.cluster.close(ctx)); err != nil {
@@ -138,7 +138,13 @@ func (e *engine) createTopic() error {
 	if err := e.topic.create(e.ctx, nil); err != nil {
 		return err
 	}
-	return e.topic.awaitLeaders(e.ctx)
+	if err := e.topic.awaitLeaders(e.ctx); err != nil || !e.topic.isKept() {
+		return err
+	}
+	ends, err := e.topic.endOffsets(e.ctx)
+	copy(e.ledger.starts, ends)
+	copy(e.ledger.ends, ends)
+	return err
 }
 
 // prepare connects the writers and has each write to all its partitions, so

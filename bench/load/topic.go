@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -31,6 +32,8 @@ func (c *cluster) topic(name string, partitions int) *topic {
 	return &topic{cluster: c, name: name, places: make([]int, partitions)}
 }
 
+func (t *topic) isKept() bool { return !strings.HasPrefix(t.name, t.prefix) }
+
 // create makes the topic with the run's settings, and with others that override them.
 func (t *topic) create(ctx context.Context, others map[string]string) error {
 	settings := map[string]*string{}
@@ -42,6 +45,9 @@ func (t *topic) create(ctx context.Context, others map[string]string) error {
 	ctx, cancel := t.uninterrupted(ctx)
 	defer cancel()
 	reply, err := t.admin.CreateTopic(ctx, int32(len(t.places)), cmp.Or(t.options.ReplicationFactor, null), settings, t.name)
+	if t.isKept() && (err == nil || errors.Is(err, kerr.TopicAlreadyExists)) {
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("create topic %s: %w", t.name, explained(err, reply.ErrMessage))
 	}
@@ -97,8 +103,8 @@ func (t *topic) checkSettings(ctx context.Context, settings map[string]string) e
 	return err
 }
 
-// awaitLeaders returns once every partition has a leader that serves it. While it waits it asks
-// about one partition at a time, so that a broker that is making thousands is hardly disturbed.
+// awaitLeaders returns once every partition has a leader that serves it, and all its replicas in sync. While it waits
+// it asks about one partition at a time, so that a broker that is making thousands is hardly disturbed.
 func (t *topic) awaitLeaders(ctx context.Context) error {
 	serving := make([]bool, len(t.places))
 	var found time.Time
@@ -168,7 +174,17 @@ func (t *topic) findLeaders(ctx context.Context) error {
 	if len(reply.Topics) != 1 {
 		return errMalformed
 	}
-	return t.takeLeaders(reply.Topics[0], reply.Brokers)
+	return cmp.Or(t.takeLeaders(reply.Topics[0], reply.Brokers), checkInSync(reply.Topics[0]))
+}
+
+// checkInSync keeps a run from starting on fewer replicas than it claims to measure.
+func checkInSync(described kmsg.MetadataResponseTopic) error {
+	for _, p := range described.Partitions {
+		if len(p.ISR) < len(p.Replicas) {
+			return fmt.Errorf("partition %d has %d of its %d replicas in sync", p.Partition, len(p.ISR), len(p.Replicas))
+		}
+	}
+	return nil
 }
 
 // takeLeaders fails unless a description has exactly the topic's partitions, each with a known leader.

@@ -254,8 +254,11 @@ func (r *Results) ratioChart() ratioChart {
 				continue
 			}
 			label, a := row.Label(), row.Advantage
-			if s.Name == Shared {
+			switch s.Name {
+			case Shared:
 				label += ", shared cores"
+			case Cluster:
+				label += ", three brokers"
 			}
 			y := firstRow + rowHeight*float64(len(chart.Bars))
 			chart.Bars = append(chart.Bars, bar{label, a.String(), row.Verdict, y, a.median, a.low, a.high, row.target})

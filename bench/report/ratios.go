@@ -18,6 +18,8 @@ const (
 	bulk = "bulk"
 	// diskShare of the disk's durable rate is enough for bulk throughput.
 	diskShare = 0.9
+	// coldCompiling is the percentage of a core from which its compilers mark Kafka as not warmed up.
+	coldCompiling = 15
 	// mostDisturbance is how many times its quiet p99 pandad may take beside a clean-up.
 	mostDisturbance = 1.5
 )
@@ -47,6 +49,10 @@ var targets = map[[3]string]float64{
 	{Operations, "compaction", throughputName}:      2,
 	{Operations, "create-partitions", timeName}:     2,
 	{Operations, "metadata", timeName}:              2,
+	{Cluster, bulk, throughputName}:                 2,
+	{Cluster, bulk, cpuPerGB.name}:                  2,
+	{Cluster, "keyed", throughputName}:              2,
+	{Cluster, "keyed", cpuPerGB.name}:               2,
 	{Start, Start, startTime.name}:                  20,
 	{Start, Start, idleMemory.name}:                 10,
 }
@@ -62,14 +68,23 @@ type ratio struct {
 	Verdict                      string
 	// bound are the brokers whose figures are those of the generator.
 	bound []string
+	// compiling is the percentage of a core that Kafka's compilers took.
+	compiling summary
 }
 
-// Remark names the brokers for which the generator was the bottleneck.
+// Remark says what, other than the brokers, shaped the figures.
 func (r ratio) Remark() string {
-	if len(r.bound) == 0 {
+	var remarks []string
+	if len(r.bound) > 0 {
+		remarks = append(remarks, "the generator limited "+strings.Join(r.bound, " and "))
+	}
+	if r.compiling.median >= coldCompiling {
+		remarks = append(remarks, "Kafka was not warm: compiling took "+r.compiling.String()+" of a core")
+	}
+	if remarks == nil {
 		return ""
 	}
-	return "(the generator limited " + strings.Join(r.bound, " and ") + ")"
+	return "(" + strings.Join(remarks, "; ") + ")"
 }
 
 // Target is the advantage aimed for, in words.
@@ -162,6 +177,7 @@ func (s *Section) compare(scenario, contender string, m measure) ratio {
 		Scenario: scenario, Measure: m.name, Contender: contender,
 		Ours: m.over(s.cell(scenario, contender)), Kafka: m.over(s.cell(scenario, Kafka)), Flushing: m.over(s.cell(scenario, KafkaFlushing)),
 	}
+	r.compiling = compiling.over(s.cell(scenario, Kafka))
 	r.Advantage, r.OverFlushing = m.advantage(r.Ours, r.Kafka), m.advantage(r.Ours, r.Flushing)
 	return r
 }

@@ -103,6 +103,15 @@ func TestGeneratorBoundRowsAreMarkedInAnySection(t *testing.T) {
 	}
 }
 
+func TestAKafkaThatStillCompilesIsMarked(t *testing.T) {
+	kafka := throughputRuns(bulk, Kafka, 1, false, 100)
+	kafka[0].Usage.CompilerCPU, kafka[0].Load.Window = time.Second, 2*time.Second
+	s := Section{Name: Cluster, Runs: append(throughputRuns(bulk, Pandad, 1, false, 200), kafka...)}
+	for _, row := range check.Len(t, s.ratios(), 2) {
+		check.Equal(t, row.Label(), row.Remark(), "(Kafka was not warm: compiling took 50% of a core)")
+	}
+}
+
 func TestRatioOfMediansAndItsSpread(t *testing.T) {
 	s := Section{Runs: append(throughputRuns("s", Pandad, 1, false, 900, 300, 400), throughputRuns("s", Kafka, 1, false, 300, 100, 150, 50)...)}
 	check.Equal(t, "advantage", check.One(t, s.ratios()).Advantage, summary{4, 3.2, 1, 18, "×"})

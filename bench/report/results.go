@@ -32,6 +32,7 @@ const (
 	Clients    = "clients"
 	Operations = "operations"
 	Shared     = "shared"
+	Cluster    = "cluster"
 	Start      = "start"
 )
 

@@ -47,7 +47,7 @@ func rest(t *testing.T, method, url, body string) string {
 func TestConnectCopiesAFileAcrossARestart(t *testing.T) {
 	needFullRun(t)
 	b := startBroker(t, anyBroker)
-	ports, err := child.FreePorts()
+	ports, err := child.FreePorts(1)
 	check.NoError(t, err)
 	name := harness.TopicName()
 	properties := []string{

@@ -17,9 +17,9 @@ func Pin(cpus []int) error {
 	return eachThread(func(tid int) error { return unix.SchedSetaffinity(tid, cpuSet(cpus)) })
 }
 
-// MoveCompilers gives a JVM's compiler threads other CPUs and, where that is permitted, another priority.
-func MoveCompilers(pid int, cpus []int, nice int) {
-	for _, thread := range compilers(pid) {
+// MoveCompilers gives the compiler threads of JVMs other CPUs and, where that is permitted, another priority.
+func MoveCompilers(pids, cpus []int, nice int) {
+	for _, thread := range compilers(pids) {
 		_ = unix.SchedSetaffinity(thread.PID, cpuSet(cpus)) // fails if the thread has ended
 		_ = unix.Setpriority(unix.PRIO_PROCESS, thread.PID, nice)
 	}

@@ -27,28 +27,37 @@ func ProcessCPU(pid int) (time.Duration, error) {
 	return time.Duration(now.Nano()), err
 }
 
-// compilers returns a JVM's just-in-time compiler threads; other processes have none.
-func compilers(pid int) procfs.Procs {
-	threads, _ := procfs.AllThreads(pid) // nor has a process that is gone
+// compilers returns the just-in-time compiler threads of JVMs; other processes have none.
+func compilers(pids []int) (threads procfs.Procs) {
+	for _, pid := range pids {
+		some, _ := procfs.AllThreads(pid) // nor has a process that is gone
+		threads = append(threads, some...)
+	}
 	return slices.DeleteFunc(threads, func(thread procfs.Proc) bool {
 		name, _ := thread.Comm()
 		return !strings.Contains(name, " Compiler")
 	})
 }
 
-// ResidentMemory returns a process's resident set and its peak.
-func ResidentMemory(pid int) (current, peak int64, err error) {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0, 0, err
+// ResidentMemory adds up the processes' resident sets, and their peaks.
+func ResidentMemory(pids []int) (current, peak int64, err error) {
+	for _, pid := range pids {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			return 0, 0, err
+		}
+		status, err := process.NewStatus()
+		if err != nil {
+			return 0, 0, err
+		}
+		current, peak = current+int64(status.VmRSS), peak+int64(status.VmHWM)
 	}
-	status, err := process.NewStatus()
-	return int64(status.VmRSS), int64(status.VmHWM), err
+	return current, peak, nil
 }
 
-// Meter measures what a process consumes between Start and Stop, which are quick.
+// Meter measures what some processes consume together between Start and Stop, which are quick.
 type Meter struct {
-	pid           int
+	pids          []int
 	ownCPUs       []int
 	cgroup        *Cgroup
 	kernelThreads []int
@@ -65,10 +74,10 @@ type sample struct {
 	written, dirty           int64
 }
 
-// NewMeter takes the CPUs that the process has to itself, if any, and its cgroup, if any.
-func NewMeter(pid int, ownCPUs []int, cgroup *Cgroup) (*Meter, error) {
+// NewMeter takes the CPUs that the processes have to themselves, if any, and their cgroup, if any.
+func NewMeter(pids []int, ownCPUs []int, cgroup *Cgroup) (*Meter, error) {
 	all, err := procfs.AllProcs()
-	m := &Meter{pid: pid, ownCPUs: ownCPUs, cgroup: cgroup, compilers: compilers(pid)}
+	m := &Meter{pids: pids, ownCPUs: ownCPUs, cgroup: cgroup, compilers: compilers(pids)}
 	for _, process := range all {
 		if stat, err := process.Stat(); err == nil && stat.Flags&kernelThreadFlag != 0 {
 			m.kernelThreads = append(m.kernelThreads, process.PID)
@@ -81,7 +90,10 @@ func NewMeter(pid int, ownCPUs []int, cgroup *Cgroup) (*Meter, error) {
 func (m *Meter) Start() (err error) {
 	const resetPeak = "5"
 	m.start, err = m.sample()
-	return errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", m.pid), []byte(resetPeak), 0))
+	for _, pid := range m.pids {
+		err = errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte(resetPeak), 0))
+	}
+	return err
 }
 
 // Stop closes the window.
@@ -92,7 +104,7 @@ func (m *Meter) Stop() error {
 	}
 	m.Usage = end.since(m.start, len(m.ownCPUs))
 	m.Usage.ChargedMemory = m.cgroup.charged()
-	_, m.Usage.PeakMemory, err = ResidentMemory(m.pid)
+	_, m.Usage.PeakMemory, err = ResidentMemory(m.pids)
 	return err
 }
 
@@ -135,7 +147,10 @@ func (m *Meter) sample() (sample, error) {
 	vmstat, vmErr := os.ReadFile("/proc/vmstat")
 	s.written = counter(string(vmstat), "pgpgout") * 1024
 	s.dirty = counter(string(vmstat), "nr_dirty") * int64(os.Getpagesize())
-	s.process, err = ProcessCPU(m.pid)
+	for _, pid := range m.pids {
+		used, clockErr := ProcessCPU(pid)
+		s.process, err = s.process+used, errors.Join(err, clockErr)
+	}
 	return s, errors.Join(statErr, vmErr, err)
 }
 

@@ -21,7 +21,7 @@ func TestUsageBetweenSamples(t *testing.T) {
 }
 
 func TestMeterReadsThisProcess(t *testing.T) {
-	meter, err := NewMeter(os.Getpid(), nil, nil)
+	meter, err := NewMeter([]int{os.Getpid()}, nil, nil)
 	check.NoError(t, err)
 	check.NoError(t, meter.Start())
 	check.NoError(t, meter.Stop())
