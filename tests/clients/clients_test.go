@@ -19,7 +19,7 @@ type client struct {
 	noAdmin      bool // it can only read metadata
 }
 
-func (c client) start(t *testing.T, b *harness.Broker) *program {
+func (c client) start(t *testing.T, b deployment) *program {
 	t.Helper()
 	return start(t, slices.Concat(c.command, []string{b.Addr}, c.settings)...)
 }
@@ -76,7 +76,7 @@ func TestClients(t *testing.T) {
 			}
 			t.Run(fmt.Sprintf("%s/%d shards on %s", client.name, kind.Shards, kind.IO), func(t *testing.T) {
 				t.Parallel()
-				client.runScenario(t, startBroker(t, kind), everyCodec(client))
+				client.runScenario(t, deploy(t, kind), everyCodec(client))
 			})
 		}
 	}
@@ -86,7 +86,7 @@ func TestClients(t *testing.T) {
 // does not ask the broker first, as its older releases never did.
 func TestSaramaAtEveryVersionSetting(t *testing.T) {
 	needClients(t)
-	b := startBroker(t, anyBroker)
+	b := deploy(t, anyBroker)
 	versions := sarama.start(t, b).ask("versions")
 	if len(versions) < 20 || versions[0] != "2.1.0" {
 		t.Fatalf("Sarama's version settings from 2.1 up are %v", versions)
@@ -102,7 +102,7 @@ func TestSaramaAtEveryVersionSetting(t *testing.T) {
 	}
 }
 
-func (c client) runScenario(t *testing.T, b *harness.Broker, codecs []codecSetting) {
+func (c client) runScenario(t *testing.T, b deployment, codecs []codecSetting) {
 	view := inspect(t, b)
 	first := c.start(t, b)
 	if !c.noAdmin {

@@ -46,7 +46,7 @@ func rest(t *testing.T, method, url, body string) string {
 // missing or repeated.
 func TestConnectCopiesAFileAcrossARestart(t *testing.T) {
 	needFullRun(t)
-	b := startBroker(t, anyBroker)
+	b := deploy(t, anyBroker)
 	ports, err := child.FreePorts(1)
 	check.NoError(t, err)
 	name := harness.TopicName()
@@ -56,7 +56,7 @@ func TestConnectCopiesAFileAcrossARestart(t *testing.T) {
 		"plugin.discovery=service_load", "offset.flush.interval.ms=200", "scheduled.rebalance.max.delay.ms=0",
 	}
 	for _, store := range []string{"config", "offset", "status"} {
-		properties = append(properties, fmt.Sprintf("%[1]s.storage.topic=%[2]s-%[1]s", store, name), store+".storage.replication.factor=1")
+		properties = append(properties, fmt.Sprintf("%[1]s.storage.topic=%[2]s-%[1]s", store, name), fmt.Sprint(store, ".storage.replication.factor=", b.replicas()))
 	}
 	lines := numbered("line-", 2000)
 	source, sink := writeLines(t, lines[:1000]...), filepath.Join(t.TempDir(), "sink")
@@ -95,8 +95,7 @@ func TestConnectCopiesAFileAcrossARestart(t *testing.T) {
 	expectCopied(worker, lines[:1000])
 	worker.terminate()
 	if !harness.OnKafka() {
-		b.Kill()
-		b.Start()
+		b.crash()
 	}
 
 	check.NoError(t, os.WriteFile(source, []byte(text(lines)), 0o600))

@@ -44,8 +44,11 @@ func (in inspector) commit(group string, p raw.Partition, offset int64) {
 	}}}
 	var code int16
 	harness.Eventually(in.t, "the group has a coordinator", func() bool {
-		in.Call[*kmsg.FindCoordinatorResponse](&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: group})
-		code = check.One(in.t, check.One(in.t, in.Call[*kmsg.OffsetCommitResponse](req).Topics).Partitions).ErrorCode
+		in.coordinator(group) // Kafka makes its offsets topic when it is first asked
+		in.atCoordinator(group, func(c *harness.Client) int16 {
+			code = check.One(in.t, check.One(in.t, c.Call[*kmsg.OffsetCommitResponse](req).Topics).Partitions).ErrorCode
+			return code
+		})
 		return !kerr.IsRetriable(kerr.ErrorForCode(code))
 	})
 	check.Code(in.t, "commit", code, nil)

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,8 +40,8 @@ func TestFranzGoSuite(t *testing.T) {
 	selection := func(names ...[]string) string { return "^(" + strings.Join(slices.Concat(names...), "|") + ")$" }
 	expectSame(t, "excluded tests that exist", start(t, binary, "-test.list", selection(franzExclusions)).finish(), franzExclusions)
 
-	b := startBroker(t, anyBroker)
-	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, "KGO_TEST_RF=1", "KGO_LOG_LEVEL=none",
+	b := deploy(t, anyBroker)
+	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none",
 		binary, "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run", selection(franzPasses, franzSkips))
 	<-suite.exited
 	verdicts := map[string][]string{}

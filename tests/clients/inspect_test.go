@@ -14,20 +14,54 @@ import (
 
 // An inspector sees what a client has done to the broker, without that client's help.
 type inspector struct {
-	*harness.Client
-	t      *testing.T
-	broker *harness.Broker
+	*harness.Client // to the first broker
+	t               *testing.T
+	broker          deployment
+	byID            map[int32]*harness.Client
 }
 
-func inspect(t *testing.T, b *harness.Broker) inspector {
+func inspect(t *testing.T, b deployment) inspector {
 	t.Helper()
-	return inspector{b.Dial(t), t, b}
+	byID := map[int32]*harness.Client{}
+	for _, each := range b.brokers {
+		byID[each.ID] = each.Dial(t)
+	}
+	return inspector{byID[b.ID], t, b, byID}
+}
+
+func (in inspector) describe(name string) kmsg.MetadataResponseTopic {
+	in.t.Helper()
+	return check.One(in.t, in.Call[*kmsg.MetadataResponse](raw.Metadata(raw.MetadataVersion, name)).Topics)
+}
+
+// placement has no leader for a partition that is not known.
+func (in inspector) placement(p raw.Partition) kmsg.MetadataResponseTopicPartition {
+	in.t.Helper()
+	for _, described := range in.describe(p.Topic.Name).Partitions {
+		if described.Partition == p.Index {
+			return described
+		}
+	}
+	return kmsg.MetadataResponseTopicPartition{Leader: -1}
+}
+
+// expectReplicated fails unless each of a topic's partitions is on every broker.
+func (in inspector) expectReplicated(name string) {
+	in.t.Helper()
+	for _, p := range in.find(name) {
+		check.Equal(in.t, "replicas of "+name, len(in.placement(p).Replicas), in.broker.replicas())
+	}
+}
+
+func (in inspector) clusterID() string {
+	in.t.Helper()
+	return *in.Call[*kmsg.MetadataResponse](raw.Metadata(raw.MetadataVersion)).ClusterID
 }
 
 // find returns a topic's partitions, or none if it does not exist.
 func (in inspector) find(name string) (found []raw.Partition) {
 	in.t.Helper()
-	topic := check.One(in.t, in.Call[*kmsg.MetadataResponse](raw.Metadata(raw.MetadataVersion, name)).Topics)
+	topic := in.describe(name)
 	for i := range topic.Partitions {
 		found = append(found, raw.Topic{Name: name, ID: topic.TopicID}.Partition(i))
 	}
@@ -47,15 +81,20 @@ func (in inspector) setting(topic, name string) string {
 // offset returns -1 while a new partition of Kafka's has no leader.
 func (in inspector) offset(p raw.Partition, time int64) int64 {
 	in.t.Helper()
-	resp := in.Call[*kmsg.ListOffsetsResponse](raw.ListOffsets(raw.ListOffsetsVersion, p, time))
-	return check.One(in.t, check.One(in.t, resp.Topics).Partitions).Offset
+	var answer kmsg.ListOffsetsResponseTopicPartition
+	in.atLeader(p, func(c *harness.Client) int16 {
+		resp := c.Call[*kmsg.ListOffsetsResponse](raw.ListOffsets(raw.ListOffsetsVersion, p, time))
+		answer = check.One(in.t, check.One(in.t, resp.Topics).Partitions)
+		return answer.ErrorCode
+	})
+	return answer.Offset
 }
 
 // batches reads a whole partition. It may have gaps, but no batch that lost its last record.
 func (in inspector) batches(p raw.Partition) (all []raw.Batch) {
 	in.t.Helper()
 	for at, end := in.offset(p, raw.Earliest), in.offset(p, raw.Latest); at < end; {
-		all = append(all, harness.Batches(in.t, check.One(in.t, in.Fetch(raw.Fetch(raw.FetchVersion, p.At(at)))))...)
+		all = append(all, harness.Batches(in.t, in.fetch(p.At(at)))...)
 		records := all[len(all)-1].Records
 		next := records[len(records)-1].Offset + 1
 		if next <= at {
@@ -95,8 +134,13 @@ func (in inspector) stored(all []raw.Partition) (lines []string) {
 // committed returns a group's offsets by partitionName.
 func (in inspector) committed(group string) map[string]int64 {
 	in.t.Helper()
+	var resp *kmsg.OffsetFetchResponse
+	in.atCoordinator(group, func(c *harness.Client) int16 {
+		resp = c.Call[*kmsg.OffsetFetchResponse](&kmsg.OffsetFetchRequest{Version: 7, Group: group})
+		return resp.ErrorCode
+	})
 	offsets := map[string]int64{}
-	for _, topic := range in.Call[*kmsg.OffsetFetchResponse](&kmsg.OffsetFetchRequest{Version: 7, Group: group}).Topics {
+	for _, topic := range resp.Topics {
 		for _, p := range topic.Partitions {
 			offsets[partitionName(topic.Topic, p.Partition)] = p.Offset
 		}
@@ -123,7 +167,11 @@ func (in inspector) assignments(group string, kip848 bool) (state string, member
 		}
 	}
 	if kip848 {
-		described := check.One(in.t, in.Call[*kmsg.ConsumerGroupDescribeResponse](&kmsg.ConsumerGroupDescribeRequest{Groups: []string{group}}).Groups)
+		var described kmsg.ConsumerGroupDescribeResponseGroup
+		in.atCoordinator(group, func(c *harness.Client) int16 {
+			described = check.One(in.t, c.Call[*kmsg.ConsumerGroupDescribeResponse](&kmsg.ConsumerGroupDescribeRequest{Groups: []string{group}}).Groups)
+			return described.ErrorCode
+		})
 		for _, member := range described.Members {
 			members = append(members, nil)
 			for _, topic := range member.Assignment.TopicPartitions {
@@ -132,7 +180,11 @@ func (in inspector) assignments(group string, kip848 bool) (state string, member
 		}
 		return described.State, members
 	}
-	described := check.One(in.t, in.Call[*kmsg.DescribeGroupsResponse](&kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{group}}).Groups)
+	var described kmsg.DescribeGroupsResponseGroup
+	in.atCoordinator(group, func(c *harness.Client) int16 {
+		described = check.One(in.t, c.Call[*kmsg.DescribeGroupsResponse](&kmsg.DescribeGroupsRequest{Version: 6, Groups: []string{group}}).Groups)
+		return described.ErrorCode
+	})
 	for _, member := range described.Members {
 		members = append(members, nil)
 		var assignment kmsg.ConsumerMemberAssignment

@@ -40,18 +40,6 @@ var brokerKinds = []harness.Options{{Shards: 2, IO: harness.Uring}, {Shards: 2, 
 
 var anyBroker = harness.Options{Shards: 2}
 
-// startBroker starts a broker whose groups rebalance without the usual waits.
-func startBroker(t *testing.T, opts harness.Options) *harness.Broker {
-	t.Helper()
-	opts.Set = []string{
-		"group.initial.rebalance.delay.ms=0",
-		"group.consumer.min.heartbeat.interval.ms=100",
-		"group.consumer.heartbeat.interval.ms=100",
-		"group.consumer.assignment.interval.ms=0",
-	}
-	return harness.Start(t, opts)
-}
-
 func text(lines []string) string { return strings.Join(lines, "\n") + "\n" }
 
 // writeLines returns the path of a new file.

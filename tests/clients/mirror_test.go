@@ -14,7 +14,7 @@ import (
 )
 
 // startMirrorMaker runs a file that docs/migrating.md shows, after replacing pairs of strings in it.
-func startMirrorMaker(t *testing.T, file string, oldNew ...string) *program {
+func startMirrorMaker(t *testing.T, file string, ends map[string]inspector, oldNew ...string) *program {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/migrating.md")
 	check.NoError(t, err)
@@ -23,7 +23,23 @@ func startMirrorMaker(t *testing.T, file string, oldNew ...string) *program {
 		t.Fatalf("docs/migrating.md lacks %s", file)
 	}
 	block, _, _ = strings.Cut(block, "```")
-	return startConnect(t, "mirror.MirrorMaker", []string{strings.NewReplacer(oldNew...).Replace(block)})
+	return startConnect(t, "mirror.MirrorMaker", append([]string{strings.NewReplacer(oldNew...).Replace(block)}, replicationFactors(ends)...))
+}
+
+// replicationFactors are the lines that put MirrorMaker's topics on every broker of the ends that are clusters.
+func replicationFactors(ends map[string]inspector) (lines []string) {
+	for name, end := range ends {
+		for other := range ends {
+			if other == name || !end.broker.isCluster() {
+				continue
+			}
+			for _, kind := range []string{"", "checkpoints.topic.", "heartbeats.topic.", "config.storage.", "offset.storage.", "status.storage."} {
+				lines = append(lines, fmt.Sprintf("%s->%s.%sreplication.factor = %d", other, name, kind, end.broker.replicas()))
+			}
+			lines = append(lines, fmt.Sprintf("%s->%s.offset-syncs.topic.replication.factor = %d", name, other, end.broker.replicas()))
+		}
+	}
+	return lines
 }
 
 // content is what a mirror preserves of a partition: all but the offsets.
@@ -43,6 +59,7 @@ func expectMirrored(t *testing.T, mirror *program, from inspector, topic string,
 		copies = to.find(name)
 		return len(copies) == len(originals)
 	})
+	to.expectReplicated(name)
 	for i, original := range originals {
 		want := from.content(original)
 		mirror.await(name+" has the records", func() bool { return to.offset(copies[i], raw.Latest) >= int64(len(want)) })
@@ -94,9 +111,12 @@ func (in inspector) createOrders() {
 	topic := in.Create(raw.NewTopic("orders", 3, "retention.ms=86400000"))
 	for _, p := range in.find(topic.Name) {
 		in.fill(p, skipped)
-		in.Call[*kmsg.DeleteRecordsResponse](&kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: 30_000, Topics: []kmsg.DeleteRecordsRequestTopic{
+		request := &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: 30_000, Topics: []kmsg.DeleteRecordsRequestTopic{
 			{Topic: topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: p.Index, Offset: skipped}}},
-		}})
+		}}
+		in.atLeader(p, func(c *harness.Client) int16 {
+			return check.One(in.t, check.One(in.t, c.Call[*kmsg.DeleteRecordsResponse](request).Topics).Partitions).ErrorCode
+		})
 		check.Equal(in.t, "log start", in.offset(p, raw.Earliest), skipped)
 	}
 	in.addOrders()
@@ -108,11 +128,12 @@ func TestMirrorMakerMovesFromKafkaAndBack(t *testing.T) {
 	node, err := installKafka(t).Start(t.Context(), t.TempDir(), "group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=1")
 	check.NoError(t, err)
 	t.Cleanup(node.Stop)
-	kafka, pandad := inspect(t, &harness.Broker{Addr: node.Addr}), inspect(t, startBroker(t, anyBroker))
+	kafka, pandad := inspect(t, lone(&harness.Broker{Addr: node.Addr})), inspect(t, deploy(t, anyBroker))
 	move := func(from, to inspector, oldNew ...string) {
 		t.Helper()
 		from.leaveUnread("audit", 90) // MirrorMaker looks for groups at its start
-		mirror := startMirrorMaker(t, "move.properties", append(oldNew, "kafka.internal:9092", node.Addr, "pandad.internal:9092", pandad.broker.Addr)...)
+		ends := map[string]inspector{"kafka": kafka, "pandad": pandad}
+		mirror := startMirrorMaker(t, "move.properties", ends, append(oldNew, "kafka.internal:9092", node.Addr, "pandad.internal:9092", pandad.broker.Addr)...)
 		expectGroupAtEnd(mirror, to, "billing", expectMirrored(t, mirror, from, "orders", to, "orders"))
 		from.addOrders()
 		from.leaveUnread("audit", 80)
@@ -133,10 +154,11 @@ func TestMirrorMakerMovesFromKafkaAndBack(t *testing.T) {
 func TestMirrorMakerLinksTwoRegions(t *testing.T) {
 	needFullRun(t)
 	harness.PandadOnly(t)
-	east, west := inspect(t, startBroker(t, anyBroker)), inspect(t, startBroker(t, anyBroker))
+	east, west := inspect(t, deploy(t, anyBroker)), inspect(t, deploy(t, anyBroker))
 	east.createOrders()
 	west.createOrders()
-	mirror := startMirrorMaker(t, "regions.properties", "east.internal:9092", east.broker.Addr, "west.internal:9092", west.broker.Addr)
+	mirror := startMirrorMaker(t, "regions.properties", map[string]inspector{"east": east, "west": west},
+		"east.internal:9092", east.broker.Addr, "west.internal:9092", west.broker.Addr)
 	expectGroupAtEnd(mirror, west, "billing", expectMirrored(t, mirror, east, "orders", west, "east.orders"))
 	expectGroupAtEnd(mirror, east, "billing", expectMirrored(t, mirror, west, "orders", east, "west.orders"))
 	mirror.terminate()

@@ -20,7 +20,7 @@ const xerialHeader = "\x82SNAPPY\x00" + "\x00\x00\x00\x01" + "\x00\x00\x00\x01"
 // every client's own decoder must accept.
 func TestClientsReadBatchesThatTheBrokerWrote(t *testing.T) {
 	needClients(t)
-	b := startBroker(t, anyBroker)
+	b := deploy(t, anyBroker)
 	in := inspect(t, b)
 	all := slices.Concat(compactedUnderEachCodec(t, in), recompressedToEachCodec(t, in))
 	want := in.stored(all)
@@ -101,7 +101,7 @@ func expectFirstBatch(t *testing.T, in inspector, p raw.Partition, codec raw.Cod
 	expectSame(t, fmt.Sprint("keys of the batch rewritten under ", codec), got, keys)
 	if codec == raw.Snappy {
 		var fields kmsg.RecordBatch
-		check.NoError(t, fields.ReadFrom(check.One(t, in.Fetch(raw.Fetch(raw.FetchVersion, p.At(0)))).RecordBatches))
+		check.NoError(t, fields.ReadFrom(in.fetch(p.At(0)).RecordBatches))
 		check.Equal(t, "snappy header", string(fields.Records[:len(xerialHeader)]), xerialHeader)
 	}
 }

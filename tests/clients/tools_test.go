@@ -29,7 +29,7 @@ func installKafka(t *testing.T) apache.Installation {
 	return kafka
 }
 
-// A toolbox runs Kafka's command-line tools against one broker.
+// A toolbox runs Kafka's command-line tools against one deployment.
 type toolbox struct {
 	inspector
 	kafka apache.Installation
@@ -86,17 +86,20 @@ func (o output) expect(pattern string, args ...any) {
 
 func TestKafkaTools(t *testing.T) {
 	needFullRun(t)
-	kafka, b := installKafka(t), startBroker(t, anyBroker)
+	kafka, b := installKafka(t), deploy(t, anyBroker)
 	for name, test := range map[string]func(*testing.T, toolbox){
-		"topics":             testTopicsTool,
-		"configs":            testConfigsTool,
-		"consumer-groups":    testConsumerGroupsTool,
-		"offsets":            testDeleteRecordsAndGetOffsets,
-		"log-dirs":           testLogDirsTool,
-		"console":            testConsoleProducerAndConsumer,
-		"consumer-perf-test": testConsumerPerformance,
-		"e2e-latency":        testEndToEndLatency,
-		"dump-log":           testDumpLog,
+		"topics":              testTopicsTool,
+		"configs":             testConfigsTool,
+		"consumer-groups":     testConsumerGroupsTool,
+		"offsets":             testDeleteRecordsAndGetOffsets,
+		"log-dirs":            testLogDirsTool,
+		"console":             testConsoleProducerAndConsumer,
+		"consumer-perf-test":  testConsumerPerformance,
+		"e2e-latency":         testEndToEndLatency,
+		"dump-log":            testDumpLog,
+		"reassign-partitions": testReassignTool,
+		"leader-election":     testLeaderElectionTool,
+		"metadata-quorum":     testQuorumTool,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -111,10 +114,10 @@ func testTopicsTool(t *testing.T, tb toolbox) {
 	tb.run(topicsTool, "--list").expect("^%s$", topic)
 	tb.run(topicsTool, "--alter", "--topic", topic, "--partitions", "3")
 	described := tb.run(topicsTool, "--describe", "--topic", topic)
-	described.expect(`^Topic: %s TopicId: \S{22} PartitionCount: 3 ReplicationFactor: 1 Configs: .*cleanup.policy=compact`, topic)
-	described.expect(`^Topic: %s Partition: 2 Leader: 1 Replicas: 1 Isr: 1 `, topic)
+	described.expect(`^Topic: %s TopicId: \S{22} PartitionCount: 3 ReplicationFactor: %d Configs: .*cleanup.policy=compact`, topic, tb.broker.replicas())
+	described.expect(`^Topic: %s Partition: 2 Leader: [1-%[2]d] Replicas: (,?[1-%[2]d]){%[2]d} Isr: (,?[1-%[2]d]){%[2]d} `, topic, tb.broker.replicas())
 	tb.run(topicsTool, "--delete", "--topic", topic)
-	tb.Settle("the topic is gone", func() bool { return len(tb.find(topic)) == 0 })
+	tb.settle("the topic is gone", func(in inspector) bool { return len(in.find(topic)) == 0 })
 	check.Len(t, tb.find(topic), 0)
 }
 
@@ -154,7 +157,8 @@ func testConsumerGroupsTool(t *testing.T, tb toolbox) {
 	for i, group := range groups {
 		offsets.expect(`^%s %s 0 10 10 0 \S+ /127.0.0.1 console-consumer$`, group, topic)
 		assignments.expect(`^%s \S+ /127.0.0.1 console-consumer 1 \S+ %s:0 `, group, topic)
-		states.expect(`^%s %s \(1\) %s Stable 1$`, group, tb.broker.Addr, []string{"range", "uniform"}[i])
+		coordinator := tb.coordinator(group)
+		states.expect(`^%s %s \(%d\) %s Stable 1$`, group, tb.broker.addrs()[coordinator-1], coordinator, []string{"range", "uniform"}[i])
 	}
 	both("--delete").expect("Group '%s' could not be deleted.*GroupNotEmptyException", consumer)
 
@@ -188,7 +192,8 @@ func testDeleteRecordsAndGetOffsets(t *testing.T, tb toolbox) {
 func testLogDirsTool(t *testing.T, tb toolbox) {
 	p := tb.CreateTopic(1).Partition(0)
 	size := tb.fill(p, 10)
-	tb.run("LogDirsCommand", "--describe", "--topic-list", p.Topic.Name).expect(`"partition":"%s-0","size":%d,`, p.Topic.Name, size)
+	tb.run("LogDirsCommand", "--describe", "--topic-list", p.Topic.Name).
+		expect(`("partition":"%s-0","size":%d,.*){%d}`, p.Topic.Name, size, tb.broker.replicas())
 }
 
 func testConsoleProducerAndConsumer(t *testing.T, tb toolbox) {
@@ -196,6 +201,7 @@ func testConsoleProducerAndConsumer(t *testing.T, tb toolbox) {
 	producer := tb.start("ConsoleProducer", "--topic", topic, "--reader-property", "parse.key=true", "--reader-property", "key.separator=:")
 	producer.send(input...)
 	producer.finish()
+	tb.expectReplicated(topic)
 	consumer := tb.start(consoleConsumerTool, "--topic", topic, "--from-beginning", "--max-messages", fmt.Sprint(len(input)),
 		"--formatter-property", "print.key=true", "--formatter-property", "key.separator=:")
 	expectSame(t, "consumed", consumer.finish(), input)
@@ -219,7 +225,7 @@ func testEndToEndLatency(t *testing.T, tb toolbox) {
 func testDumpLog(t *testing.T, tb toolbox) {
 	harness.PandadOnly(t)
 	// A clean stop writes out the sealed segment, so this test has a broker of its own.
-	b := startBroker(t, anyBroker)
+	b := deploy(t, anyBroker)
 	in := inspect(t, b)
 	p := in.CreateTopic(1, "segment.bytes=1048576").Partition(0)
 	for _, codec := range raw.Codecs {

@@ -71,8 +71,8 @@ func (f franzGo) consume(ctx context.Context, group string, topics []string) err
 	}
 }
 
-func (f franzGo) create(ctx context.Context, topic string, partitions int, name, value string) error {
-	_, err := f.admin.CreateTopic(ctx, int32(partitions), 1, map[string]*string{name: &value}, topic)
+func (f franzGo) create(ctx context.Context, topic string, partitions, replicas int, name, value string) error {
+	_, err := f.admin.CreateTopic(ctx, int32(partitions), int16(replicas), map[string]*string{name: &value}, topic)
 	return err
 }
 

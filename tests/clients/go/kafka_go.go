@@ -53,9 +53,9 @@ func (k kafkaGo) consume(ctx context.Context, group string, topics []string) err
 	}
 }
 
-func (k kafkaGo) create(ctx context.Context, topic string, partitions int, name, value string) error {
+func (k kafkaGo) create(ctx context.Context, topic string, partitions, replicas int, name, value string) error {
 	resp, err := k.client.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{{
-		Topic: topic, NumPartitions: partitions, ReplicationFactor: 1, ConfigEntries: []kafka.ConfigEntry{{ConfigName: name, ConfigValue: value}},
+		Topic: topic, NumPartitions: partitions, ReplicationFactor: replicas, ConfigEntries: []kafka.ConfigEntry{{ConfigName: name, ConfigValue: value}},
 	}}})
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ type record struct{ key, value []byte }
 type library interface {
 	produce(ctx context.Context, topic, codec string, records []record) error
 	consume(ctx context.Context, group string, topics []string) error
-	create(ctx context.Context, topic string, partitions int, name, value string) error
+	create(ctx context.Context, topic string, partitions, replicas int, name, value string) error
 	grow(ctx context.Context, topic string, partitions int) error
 	set(ctx context.Context, topic, name, value string) error
 	delete(ctx context.Context, topic string) error
@@ -83,7 +83,11 @@ func serve(lib library, verb string, args []string) error {
 		if verb == "grow" {
 			return lib.grow(ctx, args[0], partitions)
 		}
-		return lib.create(ctx, args[0], partitions, args[2], args[3])
+		replicas, err := strconv.Atoi(args[2])
+		if err != nil {
+			return err
+		}
+		return lib.create(ctx, args[0], partitions, replicas, args[3], args[4])
 	case "set":
 		return lib.set(ctx, args[0], args[1], args[2])
 	case "delete":

@@ -89,8 +89,8 @@ func (claimPrinter) ConsumeClaim(session sarama.ConsumerGroupSession, claim sara
 	return nil
 }
 
-func (s saramaLibrary) create(_ context.Context, topic string, partitions int, name, value string) error {
-	detail := sarama.TopicDetail{NumPartitions: int32(partitions), ReplicationFactor: 1, ConfigEntries: map[string]*string{name: &value}}
+func (s saramaLibrary) create(_ context.Context, topic string, partitions, replicas int, name, value string) error {
+	detail := sarama.TopicDetail{NumPartitions: int32(partitions), ReplicationFactor: int16(replicas), ConfigEntries: map[string]*string{name: &value}}
 	return s.admin.CreateTopic(topic, &detail, false)
 }
 

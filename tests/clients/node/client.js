@@ -43,8 +43,8 @@ async function consume([groupId, ...topics]) {
 async function administer(admin, verb, [topic, ...args]) {
   switch (verb) {
     case "create": {
-      const [count, name, value] = args;
-      const spec = { topic, numPartitions: Number(count), configEntries: [{ name, value }] };
+      const [count, replicas, name, value] = args;
+      const spec = { topic, numPartitions: Number(count), replicationFactor: Number(replicas), configEntries: [{ name, value }] };
       // It turns this one error code into false.
       if (!(await admin.createTopics({ topics: [spec], waitForLeaders: false }))) throw new Error("already exists");
       return [];

@@ -53,9 +53,9 @@ async def consume(group: str, *topics: str) -> None:
                     print(record_line(r.topic, r.partition, r.offset, r.key, r.value))
 
 
-async def create(topic: str, count: str, name: str, value: str) -> None:
+async def create(topic: str, count: str, replicas: str, name: str, value: str) -> None:
     async with connect() as admin:
-        response = await admin.create_topics([NewTopic(topic, int(count), 1, topic_configs={name: value})])
+        response = await admin.create_topics([NewTopic(topic, int(count), int(replicas), topic_configs={name: value})])
         check(response.to_object()["topic_errors"][0]["error_code"])
 
 

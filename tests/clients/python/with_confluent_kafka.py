@@ -50,8 +50,8 @@ def consume(group: str, *topics: str) -> Iterator[str]:
     consumer.close()
 
 
-def create(topic: str, count: str, name: str, value: str) -> None:
-    admin.create_topics([NewTopic(topic, int(count), 1, config={name: value})])[topic].result()
+def create(topic: str, count: str, replicas: str, name: str, value: str) -> None:
+    admin.create_topics([NewTopic(topic, int(count), int(replicas), config={name: value})])[topic].result()
 
 
 def grow(topic: str, count: str) -> None:

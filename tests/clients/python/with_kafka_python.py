@@ -34,8 +34,9 @@ def consume(group: str, *topics: str) -> Iterator[str]:
     consumer.close()
 
 
-def create(topic: str, count: str, name: str, value: str) -> None:
-    admin.create_topics({topic: {"num_partitions": int(count), "configs": {name: value}}})
+def create(topic: str, count: str, replicas: str, name: str, value: str) -> None:
+    spec = {"num_partitions": int(count), "replication_factor": int(replicas), "configs": {name: value}}
+    admin.create_topics({topic: spec})
 
 
 def grow(topic: str, count: str) -> None:

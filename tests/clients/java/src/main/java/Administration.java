@@ -16,8 +16,8 @@ record Administration(Admin admin) {
     void serve(String verb, List<String> args) throws Exception {
         switch (verb) {
             case "create" -> {
-                var topic = new NewTopic(args.get(0), Integer.parseInt(args.get(1)), (short) 1);
-                admin.createTopics(List.of(topic.configs(Map.of(args.get(2), args.get(3))))).all().get();
+                var topic = new NewTopic(args.get(0), Integer.parseInt(args.get(1)), Short.parseShort(args.get(2)));
+                admin.createTopics(List.of(topic.configs(Map.of(args.get(3), args.get(4))))).all().get();
             }
             case "grow" -> admin.createPartitions(Map.of(args.get(0), NewPartitions.increaseTo(Integer.parseInt(args.get(1))))).all().get();
             case "set" -> {
@@ -36,7 +36,7 @@ record Administration(Admin admin) {
             }
             case "cluster" -> {
                 var cluster = admin.describeCluster();
-                var nodes = cluster.nodes().get().stream().map(node -> node.id() + "@" + node.host() + ":" + node.port()).toList();
+                var nodes = cluster.nodes().get().stream().map(node -> node.id() + "@" + node.host() + ":" + node.port()).sorted().toList();
                 IO.println(cluster.clusterId().get() + " controller " + cluster.controller().get().id() + " nodes " + nodes);
             }
             case "log-dirs" -> {
