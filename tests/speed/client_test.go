@@ -1,5 +1,6 @@
 // Package speed has the benchmarks of a whole broker: one shard on one core, and a client on another.
 // Both are in this process and the client allocates nothing, so allocs/op is the broker's.
+// Those named BenchmarkCluster start three processes, which share the cores with a franz-go client.
 package speed
 
 import (

@@ -13,7 +13,7 @@ import (
 	"pandad/tests/harness/raw"
 )
 
-var fullSize = flag.Bool("full", false, "run the benchmarks of many partitions at full size, which writes over 10 GB, instead of at a tenth")
+var fullSize = flag.Bool("full", false, "run the benchmarks of many partitions and of catching up at full size, which writes over 10 GB, instead of at a tenth")
 
 func scaled(full int) int {
 	if *fullSize {
