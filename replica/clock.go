@@ -133,7 +133,7 @@ func (g *group) campaign() {
 func (g *group) tickLeader() {
 	l := g.lead
 	g.propose()
-	if g.rests() {
+	if g.holdCompaction(); g.rests() {
 		for _, p := range l.peers {
 			g.sendRaft(p.id, envelope{kind: pb.MsgHeartbeat, flags: flagSilent | flagQuiet, term: g.hard.term, commit: min(p.match, g.commit)}, nil)
 		}
@@ -155,7 +155,6 @@ func (g *group) tickLeader() {
 }
 
 func (g *group) tickPeers() {
-	var slowest uint64
 	for _, p := range g.lead.peers {
 		if p.lagTicks = min(p.lagTicks+1, maxLagTicks); p.match >= p.goal && p.match > 0 && (p.inSync || p.match >= g.lead.recent) {
 			p.goal, p.lagTicks = g.last, 0
@@ -165,15 +164,22 @@ func (g *group) tickPeers() {
 				g.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFailure)
 			}
 		}
+	}
+	g.lead.recent = g.commit
+	g.judgeSync()
+}
+
+// holdCompaction keeps the entries that followers still need.
+func (g *group) holdCompaction() {
+	var slowest uint64
+	for _, p := range g.lead.peers {
 		if p.match < g.last && p.match >= g.table[0].index && g.host.shard.Now()-p.heardAt < maxAbsence {
 			if batches := max(1, g.table.batchesThrough(p.match)); slowest == 0 || batches < slowest {
 				slowest = batches
 			}
 		}
 	}
-	g.lead.recent = g.commit
 	g.log.WaitFor(slowest, g.host.shard.WallMillis()+maxAbsence.Milliseconds())
-	g.judgeSync()
 }
 
 // rests reports whether a leader has nothing left to do, and a live majority that knows it.

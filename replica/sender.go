@@ -44,7 +44,7 @@ type peer struct {
 	// goal was the last index, lagTicks ago.
 	goal     uint64
 	lagTicks int
-	// snapshotTicks counts down to giving up on a snapshot.
+	// snapshotTicks counts down to giving up on a snapshot, which Raft ignores if that has arrived.
 	snapshotTicks int
 	heardAt       time.Duration
 }
@@ -135,7 +135,7 @@ func (g *group) onAnswer(a *arrival, from source) {
 		}
 		return
 	}
-	p.match, p.snapshotTicks, p.probing = max(p.match, a.index), 0, false
+	p.match, p.probing = max(p.match, a.index), false
 	for p.unanswered.Len() > 0 && p.unanswered.At(0).through <= p.match {
 		p.flying -= p.unanswered.Pop().bytes
 	}

@@ -48,6 +48,7 @@ func (d *Disk) Start(shards int) *Process {
 		p.backends, p.Reactors = append(p.backends, b), append(p.Reactors, b.reactor)
 	}
 	d.process = p
+	p.wake()
 	return p
 }
 
