@@ -31,7 +31,7 @@ type Append struct {
 	// Hint goes with NOT_LEADER_OR_FOLLOWER.
 	Hint Hint
 
-	index uint64
+	index, confirmation uint64
 }
 
 // Reject gives the append an error as its result.
@@ -90,8 +90,8 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		}
 		if code, message := p.producers.check(from, batch); code != nil {
 			a.Reject(code, message)
-			a.LogStartOffset = p.log.StartOffset()
-			return true
+			a.LogStartOffset, a.confirmation = p.log.StartOffset(), 0
+			return !p.doubts(a) || p.holdUntilApplied(a)
 		}
 	}
 	if refusal != nil {

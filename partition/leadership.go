@@ -52,8 +52,20 @@ func (p *Partition) admit(a *Append) error {
 	return p.replica.Admit((*admitter)(p))
 }
 
+// doubts reports whether a gap in a's sequence may be batches that went to a later leader. Clients take a gap for loss.
+func (p *Partition) doubts(a *Append) bool {
+	return a.Rejection.Code == kerr.OutOfOrderSequenceNumber && !p.replica.Confirm(&a.confirmation, (*confirmer)(p))
+}
+
+type confirmer Partition
+
+func (c *confirmer) Run() { (*machine)(c).RoleChanged() }
+
 // settled reports whether a, which is applied, has its result.
 func (p *Partition) settled(a *Append) bool {
+	if a.Rejection.Code != nil {
+		return p.replica.Leading() && !p.doubts(a)
+	}
 	if !p.beyondMajority(a) || p.replica.Holders(a.index) >= p.required(a) {
 		return true
 	}

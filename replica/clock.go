@@ -146,6 +146,11 @@ func (g *group) tickLeader() {
 	}
 	g.propose()
 	g.raft.Tick()
+	if g.liveVoters() < g.members.majority() { // the lapse has taken its time already, so Raft checks its quorum at once
+		for range electionTicks - 1 {
+			g.raft.Tick()
+		}
+	}
 	if g.ready(nil); g.lead != l {
 		return
 	}
@@ -182,23 +187,27 @@ func (g *group) holdCompaction() {
 	g.log.WaitFor(slowest, g.host.shard.WallMillis()+maxAbsence.Milliseconds())
 }
 
-// rests reports whether a leader has nothing left to do, and a live majority that knows it.
-func (g *group) rests() bool {
-	l, live := g.lead, 1
-	for _, p := range l.peers {
-		if !p.alive() {
-			continue
-		}
-		if g.members.votes(p.id) {
+func (g *group) liveVoters() int {
+	live := 1
+	for _, p := range g.lead.peers {
+		if p.alive() && g.members.votes(p.id) {
 			live++
 		}
-		if p.match < g.last || p.lagTicks > 0 || !p.inSync && g.members.votes(p.id) {
+	}
+	return live
+}
+
+// rests reports whether a leader has nothing left to do, and a live majority that knows it.
+func (g *group) rests() bool {
+	l := g.lead
+	for _, p := range l.peers {
+		if p.alive() && (p.match < g.last || p.lagTicks > 0 || !p.inSync && g.members.votes(p.id)) {
 			return false
 		}
 	}
 	preferred := l.peer(g.plan.Voters[0])
 	mayGiveWay := preferred != nil && preferred.inSync && (g.host.Rebalance || l.preferenceSoon) && g.host.link(preferred.id.Broker()).steady()
-	return g.serving && l.busyAt == g.last && g.applied == g.last && live >= g.members.majority() && l.asked == l.confirmed &&
+	return g.serving && l.busyAt == g.last && g.applied == g.last && g.liveVoters() >= g.members.majority() && l.asked == l.confirmed &&
 		(l.ticks >= firstAnswerTicks || len(l.inSync) == len(g.members.Voters)) &&
 		l.handTo == 0 && !mayGiveWay && g.successor() == 0 && g.planned() && !g.plan.Unsettled && !g.needsClock()
 }

@@ -138,6 +138,9 @@ func (n *node) Write(entry []byte) (int, error) {
 func (n *node) onReady() {
 	id := n.assembly.NodeID()
 	n.milestonef("%s: ready as node %d", n.host, id)
+	if n.leaving && n.id != id { // it was removed while it was down, and has come back on a new disk
+		n.leaving, n.id = false, 0
+	}
 	if n.id != 0 && n.id != id || slices.ContainsFunc(n.machines, func(m *machine) bool { return m != n.machine && m.id == id }) {
 		n.failf("%s, which was node %d, has another's id: %d", n.host, n.id, id)
 	}

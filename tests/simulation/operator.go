@@ -48,10 +48,11 @@ func (s *scenario) decommissionBroker() bool {
 		return false
 	}
 	m := staying[0]
+	id := m.id
 	m.leaving = true
 	s.milestonef("%s: is to be decommissioned", m)
 	s.errand(func(c *client) {
-		insist(c, &kmsg.UnregisterBrokerRequest{BrokerID: m.id}, func(reply *kmsg.UnregisterBrokerResponse) int16 {
+		insist(c, &kmsg.UnregisterBrokerRequest{BrokerID: id}, func(reply *kmsg.UnregisterBrokerResponse) int16 {
 			return forgive(reply.ErrorCode, kerr.BrokerIDNotRegistered) // an earlier try has removed it
 		})
 	})
