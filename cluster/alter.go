@@ -66,10 +66,10 @@ func (c *Controller) AwaitAlter(f *reactor.Flow, requests []Alteration, dryRun b
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		why := c.awaitChange(f, commands...)
-		for i := range requests {
-			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
-		}
+		c.awaitChange(f, commands...)
+	}
+	for i := range requests {
+		requests[i].Refusal = c.outcome(requests[i].Refusal)
 	}
 }
 

@@ -99,10 +99,10 @@ func (c *Controller) AwaitCreate(f *reactor.Flow, requests []NewTopic, dryRun bo
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		why := c.awaitChange(f, commands...)
-		for i := range requests {
-			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
-		}
+		c.awaitChange(f, commands...)
+	}
+	for i := range requests {
+		requests[i].Refusal = c.outcome(requests[i].Refusal)
 	}
 }
 

@@ -38,10 +38,10 @@ func (c *Controller) AwaitGrow(f *reactor.Flow, requests []Growth, dryRun bool) 
 		f.AwaitTurn()
 	}
 	if !dryRun {
-		why := c.awaitChange(f, commands...)
-		for i := range requests {
-			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
-		}
+		c.awaitChange(f, commands...)
+	}
+	for i := range requests {
+		requests[i].Refusal = c.outcome(requests[i].Refusal)
 	}
 }
 

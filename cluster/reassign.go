@@ -124,16 +124,19 @@ func (c *Controller) AwaitReassign(f *reactor.Flow, requests []Reassignment, sam
 		}
 	}
 	if len(ps.topics) > 0 {
-		why := c.awaitChange(f, ps.command(r))
-		for i := range requests {
-			requests[i].Refusal = cmp.Or(requests[i].Refusal, why)
-		}
+		c.awaitChange(f, ps.command(r))
+	}
+	for i := range requests {
+		requests[i].Refusal = c.outcome(requests[i].Refusal)
 	}
 }
 
 // AwaitDecommission starts moving all replicas off a broker, which is removed once it has none.
 func (c *Controller) AwaitDecommission(f *reactor.Flow, id int32) *Refusal {
 	r := c.Image().roster.next()
+	if why := c.outcome(nil); why != nil {
+		return why
+	}
 	if r.broker(id) == nil {
 		return Refuse(kerr.BrokerIDNotRegistered, "There is no broker %d.", id)
 	}

@@ -92,6 +92,11 @@ func (c *Controller) awaitFormed(f *reactor.Flow) {
 	}
 	for !c.awaitUntil(f, complaintPause, formed) {
 		c.node.Shard.Log.Warn("waiting for the other seeds to join, or for the metadata from its leader")
+		for _, seed := range c.membership.Seeds { // without the metadata it has no links that could tell it
+			if c.awaitAsk(f, seed, &question{Kind: askPosition}).Gone {
+				c.fail(ErrDecommissioned)
+			}
+		}
 	}
 	const moment = 2 * time.Second
 	c.awaitUntil(f, moment, func() bool {

@@ -113,11 +113,8 @@ func (c *Controller) endTurn() {
 // awaitChange commits commands, which may be none. It returns once this broker's shards have the result, and the other
 // brokers have had a moment to get it.
 func (c *Controller) awaitChange(f *reactor.Flow, commands ...[]byte) *Refusal {
-	if len(commands) == 0 {
-		return nil
-	}
-	if c.turn.token == 0 {
-		return noMajority
+	if len(commands) == 0 || c.turn.token == 0 {
+		return c.outcome(nil)
 	}
 	committed := c.awaitCall(f, c.turn.leader, &question{Kind: askCommit, Token: c.turn.token, Commands: commands})
 	if committed.Token == 0 || !c.awaitPublished(f, committed.Index) {
@@ -126,6 +123,14 @@ func (c *Controller) awaitChange(f *reactor.Flow, commands ...[]byte) *Refusal {
 	}
 	c.awaitUntil(f, spreadPatience, func() bool { return c.watch.allHave(committed.Index) })
 	return nil
+}
+
+// outcome is the result of a request's own checks, unless the turn was lost: then they may have seen old metadata.
+func (c *Controller) outcome(own *Refusal) *Refusal {
+	if c.turn.token == 0 {
+		return noMajority
+	}
+	return own
 }
 
 // AwaitCurrent reports whether this shard's Image has all changes that were made before the call.

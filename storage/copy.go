@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"slices"
+	"syscall"
 
 	"pandad/reactor"
 	"pandad/storage/record"
@@ -37,7 +38,7 @@ func (l *Log) AwaitCopy(f *reactor.Flow, use func(*Copy) error) error {
 	}
 	if outOfSpace(err) {
 		l.store.space.ranOut()
-	} else if errors.Is(err, reactor.ErrFlush) {
+	} else if _, diskFailed := errors.AsType[syscall.Errno](err); diskFailed || errors.Is(err, reactor.ErrFlush) {
 		l.store.fail(err)
 	}
 	c.writer.close()
