@@ -29,7 +29,7 @@ func (m Map) Health() Health {
 	m.each(nil, func(t *Topic, index int32, p *Placement) {
 		s := m.Standing(t, index)
 		count(&h.Leaderless, s.Leader < 0)
-		count(&h.UnderReplicated, len(s.InSync) < min(len(p.current), len(p.target)))
+		count(&h.UnderReplicated, s.Leader >= 0 && len(s.InSync) < min(len(p.current), len(p.target)))
 		count(&h.Reassigning, p.unsettled)
 		count(&h.SingleRack, len(p.target) > 1 && m.hangsOnARack(p.target))
 		h.Leaders[s.Leader]++

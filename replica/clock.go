@@ -161,7 +161,7 @@ func (g *group) tickLeader() {
 
 func (g *group) tickPeers() {
 	for _, p := range g.lead.peers {
-		if p.lagTicks = min(p.lagTicks+1, maxLagTicks); p.match >= p.goal && p.match > 0 && (p.inSync || p.match >= g.lead.recent) {
+		if p.lagTicks = min(p.lagTicks+1, maxLagTicks); p.match >= max(1, p.goal) && p.alive() && (p.inSync || p.match >= g.lead.recent) {
 			p.goal, p.lagTicks = g.last, 0
 		}
 		if p.snapshotTicks > 0 {

@@ -110,6 +110,9 @@ func (h *Host) SetPresence(broker int32, shard int, now Presence) {
 				if p.id.Broker() == broker && !p.alive() { // it may come back with other shards, and must show what it has
 					p.shard, p.lagTicks = -1, maxLagTicks
 				}
+				if !p.inSync {
+					p.goal = g.last
+				}
 			}
 			g.judgeSync()
 			g.wake()

@@ -18,6 +18,7 @@ type load struct {
 	c          cluster
 	topic      raw.Topic
 	partitions int
+	producer   *kgo.Client
 
 	rounds   atomic.Int64 // acknowledged; each adds roundSize records to each partition
 	stopping atomic.Bool
@@ -30,12 +31,12 @@ const roundSize = 4
 func (c cluster) startLoad(topic raw.Topic, partitions int) *load {
 	c.t.Helper()
 	l := &load{c: c, topic: topic, partitions: partitions, done: make(chan struct{})}
-	producer := c.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
+	l.producer = c.client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected())
 	go func() {
 		defer close(l.done)
 		for pace := time.Tick(5 * time.Millisecond); l.err == nil && !l.stopping.Load(); <-pace {
-			l.err = l.round(c.t.Context(), producer)
+			l.err = l.round(c.t.Context())
 		}
 	}()
 	l.advance()
@@ -46,14 +47,14 @@ func loadValue(partition int32, offset int64) string {
 	return fmt.Sprintf("%d/%-500d", partition, offset)
 }
 
-func (l *load) round(ctx context.Context, producer *kgo.Client) error {
+func (l *load) round(ctx context.Context) error {
 	var records []*kgo.Record
 	for p := range int32(l.partitions) {
 		for i := range int64(roundSize) {
 			records = append(records, &kgo.Record{Topic: l.topic.Name, Partition: p, Value: []byte(loadValue(p, l.rounds.Load()*roundSize+i))})
 		}
 	}
-	for _, result := range producer.ProduceSync(ctx, records...) {
+	for _, result := range l.producer.ProduceSync(ctx, records...) {
 		if result.Err != nil {
 			return result.Err
 		}

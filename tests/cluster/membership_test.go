@@ -27,6 +27,7 @@ func TestGrowingFromOneBrokerToThree(t *testing.T) {
 
 	c.Cluster = first.Grow(inRack("b"), inRack("c"))
 	load.c = c
+	check.NoError(t, load.producer.UpdateSeedBrokers(c.Addrs()...)) // it may know only the broker that is to be killed
 	load.advance()
 	check.Equal(t, "the first broker's id", first.ID, 1)
 	check.Equal(t, "cluster id", c.status(c.Brokers[2]).ID, id)

@@ -128,7 +128,7 @@ func (b *Broker) AwaitReady() {
 	}
 	addr, err := netip.ParseAddrPort(b.run.addr)
 	check.NoError(b.t, err)
-	b.Addr, b.Port, b.ID = b.run.addr, int(addr.Port()), b.run.id
+	b.Addr, b.Port, b.ID = b.run.addr, int(addr.Port()), max(b.run.id, 1) // a lone broker does not print its id
 }
 
 // Stop sends SIGTERM and expects exit code 0.

@@ -54,7 +54,7 @@ func FlipBit(t testing.TB, pattern string, value []byte) (last Damage) {
 // AwaitSegment waits until a segment of p holds value, and returns the pattern of p's segments.
 func (b *Broker) AwaitSegment(p raw.Partition, value []byte) (pattern string) {
 	b.t.Helper()
-	pattern = filepath.Join(b.DataDir, "topics", fmt.Sprintf("%x-%d", p.Topic.ID, p.Index), "*.log")
+	pattern = filepath.Join(b.DataDir, "topics", fmt.Sprintf("%x-%d*", p.Topic.ID, p.Index), "*.log")
 	Eventually(b.t, "the record is in a segment", func() bool {
 		path, _, _ := Locate(b.t, pattern, value)
 		return path != ""
