@@ -20,8 +20,8 @@ type Presence struct {
 const (
 	// entryCost is what a batch costs besides its bytes.
 	entryCost = 2 << 10
-	// The further allowance, in bytes a second, is lightLoad less the load, and at least minCatchUp.
-	lightLoad  = 128 << 20
+	// The further allowance, in bytes a second, is maxCatchUp less four times the load, and at least minCatchUp.
+	maxCatchUp = 128 << 20
 	minCatchUp = 16 << 20
 	maxCredit  = 4 << 20
 	creditStep = 5 * time.Millisecond
@@ -42,7 +42,8 @@ type link struct {
 	postponed reactor.Queue[reactor.Task]
 	retry     reactor.Timer
 
-	credit, produced       int64
+	// owed carries a burst of load over to the quiet steps after it.
+	credit, produced, owed int64
 	creditedAt, producedAt time.Duration
 }
 
@@ -143,8 +144,9 @@ func (l *link) hasRoom(catchingUp bool) bool {
 		return true
 	}
 	elapsed := min(now-l.creditedAt, time.Second).Seconds()
-	l.credit = min(maxCredit, l.credit+load+load/4+max(int64(minCatchUp*elapsed), int64(lightLoad*elapsed)-load))
-	l.produced, l.creditedAt = h.produced, now
+	spare := int64(maxCatchUp*elapsed) - 4*load - l.owed
+	l.credit = min(maxCredit, l.credit+load+load/4+max(int64(minCatchUp*elapsed), spare))
+	l.produced, l.creditedAt, l.owed = h.produced, now, min(max(0, -spare), maxCatchUp/4)
 	return l.credit > 0
 }
 
