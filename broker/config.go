@@ -289,6 +289,9 @@ func (r *resolved) setPeers(c Config) error {
 		if err != nil {
 			return fmt.Errorf("the seed %q %w; give --seeds the HOST or HOST:PORT of each broker's peer port", seed, err)
 		}
+		if ip, err := netip.ParseAddr(name); err == nil && !ip.IsLoopback() && r.bindIP.IsLoopback() {
+			return fmt.Errorf("the seed %q could not reach a broker on loopback; pass --host with this machine's address", seed)
+		}
 		r.seeds = append(r.seeds, net.JoinHostPort(strings.ToLower(name), strconv.Itoa(cmp.Or(port, DefaultPeerPort))))
 	}
 	name := c.host()

@@ -48,6 +48,8 @@ func (c *Controller) awaitReadIdentity(f *reactor.Flow) (stored identity, err er
 		err = json.Unmarshal(data, &stored)
 	}
 	switch settings := c.node.Settings; {
+	case c.clustered() && settings.NodeID > maxBrokerID:
+		err = fmt.Errorf("node.id is %d, but a cluster's may be %d at most", settings.NodeID, maxBrokerID)
 	case err != nil || stored.Cluster == (ID{}):
 	case !c.clustered():
 		err = fmt.Errorf("it belongs to broker %d of the cluster %s: pass --seeds", stored.Broker, formatID(stored.Cluster))

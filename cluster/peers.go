@@ -113,7 +113,7 @@ func (n *Node) AwaitAnswer(f *reactor.Flow, data []byte) (reply []byte, from *Se
 	var q question
 	var a answer
 	switch err := json.Unmarshal(data, &q); {
-	case err != nil || q.From.ID < -1 || q.Sender.Shard < 0 || q.Sender.Shard >= maxShards || !q.From.sound():
+	case err != nil || q.From.ID < -1 || q.From.ID > maxBrokerID+1<<20 || q.Sender.Shard < 0 || q.Sender.Shard >= maxShards || !q.From.sound():
 		a = refusal("the question is malformed")
 	case c.identity.Directory == (ID{}):
 		a = refusal("it is starting")

@@ -49,6 +49,8 @@ type roster struct {
 const (
 	// maxBrokers bounds a cluster. Each shard has a connection to each broker.
 	maxBrokers = 256
+	// maxBrokerID leaves room for those that are assigned after it.
+	maxBrokerID = 1 << 30
 	// maxVoters bounds the brokers that vote on metadata. The others learn it.
 	maxVoters = 5
 	// usualReplicas is the replication factor where there are enough brokers.

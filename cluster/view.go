@@ -56,6 +56,9 @@ func (w *watch) init(c *Controller) {
 
 func (w *watch) announce(from Sender, said *replica.Lead) {
 	leads := w.leads[said.Topic]
+	if said.Leader < 0 && int(said.Partition) >= len(leads) { // as when a topic was deleted
+		return
+	}
 	if !w.owned[said.Topic] {
 		leads, w.owned[said.Topic] = slices.Clone(leads), true
 	}

@@ -164,7 +164,7 @@ func (g *group) tickPeers() {
 		if p.lagTicks = min(p.lagTicks+1, maxLagTicks); p.match >= max(1, p.goal) && p.alive() && (p.inSync || p.match >= g.lead.recent) {
 			p.goal, p.lagTicks = g.last, 0
 		}
-		if p.snapshotTicks > 0 {
+		if p.pauseTicks = max(0, p.pauseTicks-1); p.snapshotTicks > 0 {
 			if p.snapshotTicks--; p.snapshotTicks == 0 {
 				g.raft.ReportSnapshot(uint64(p.id), raft.SnapshotFailure)
 			}

@@ -19,6 +19,7 @@ import (
 
 const (
 	pullPatience = 5 * time.Second
+	maxPullPause = time.Minute
 	repairPause  = time.Second
 )
 
@@ -53,29 +54,55 @@ func (g *group) copyIfNeeded() {
 		return
 	}
 	g.copying = true
-	g.host.copiers.Add(reactor.JobFunc(func(f *reactor.Flow) {
-		offered := g.offered
-		if g.offered = nil; !g.stopped {
-			_ = g.log.AwaitCopy(f, func(c *storage.Copy) error { // whoever wanted it asks again
-				if offered != nil {
-					return g.awaitSnapshot(f, c, offered)
-				}
-				return g.awaitRepair(f, c)
-			})
-		}
-		g.copying, g.repairAt = false, g.host.shard.Now()+repairPause
-		g.wake()
-	}))
+	if g.metadata { // all else waits for it
+		g.host.background.Go(g.awaitCopy)
+	} else {
+		g.host.copiers.Add(reactor.JobFunc(g.awaitCopy))
+	}
 }
 
-func (g *group) awaitSnapshot(f *reactor.Flow, c *storage.Copy, m *pb.Message) error {
-	r := kbin.Reader{Src: m.Snapshot.Data}
-	state := readSnapshot(&r)
-	if g.metadata {
-		c.StartAt(state.offset)
-	} else if err := g.awaitBatches(f, c, ID(m.GetFrom()), state.offset); err != nil {
+func (g *group) awaitCopy(f *reactor.Flow) {
+	if g.pulling = true; !g.stopped {
+		_ = g.log.AwaitCopy(f, func(c *storage.Copy) error { // whoever wanted it asks again
+			if g.offered != nil {
+				return g.awaitSnapshot(f, c)
+			}
+			return g.awaitRepair(f, c)
+		})
+	}
+	g.copying, g.pulling, g.repairAt = false, false, g.host.shard.Now()+repairPause
+	g.wake()
+}
+
+// awaitOffered copies the batches of the latest snapshot, and returns that. One that a new leader offers meanwhile only
+// moves the end: the source stays, since another's compaction may have removed a tombstone that is still to come.
+func (g *group) awaitOffered(f *reactor.Flow, c *storage.Copy) (m *pb.Message, err error) {
+	from := transfer{source: ID(g.offered.GetFrom()), next: -1}
+	var end int64
+	for g.offered != nil && err == nil {
+		m, g.offered = g.offered, nil
+		switch end = readSnapshot(&kbin.Reader{Src: m.Snapshot.Data}).offset; {
+		case g.metadata:
+			c.StartAt(end)
+			return m, nil
+		case end < from.next:
+			return nil, errNoCopy
+		}
+		err = g.awaitBatches(f, c, &from, end)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m, c.AwaitEnd(from.next, end)
+}
+
+func (g *group) awaitSnapshot(f *reactor.Flow, c *storage.Copy) error {
+	m, err := g.awaitOffered(f, c)
+	if err != nil {
 		return err
 	}
+	r := kbin.Reader{Src: m.Snapshot.Data}
+	state := readSnapshot(&r)
 	for g.busy && !g.stopped {
 		f.AwaitDelay(time.Millisecond)
 	}
@@ -95,6 +122,7 @@ func (g *group) awaitSnapshot(f *reactor.Flow, c *storage.Copy, m *pb.Message) e
 		})
 		return errors.Join(err, failure)
 	})
+	g.offered = nil // the leader offers again if this was not enough
 	g.machine.Advanced()
 	return nil
 }
@@ -111,40 +139,58 @@ func (g *group) awaitRepair(f *reactor.Flow, c *storage.Copy) error {
 		if id == g.self || !g.host.link(id.Broker()).anyAlive() {
 			continue
 		}
-		if err = g.awaitBatches(f, c, id, end); err == nil {
-			if err = c.AwaitReplaceSettled(f, end); err == nil {
-				g.host.shard.Log.Warn("repaired a damaged replica", zap.Stringer("partition", g.log.Key()), zap.Int32("from", id.Broker()))
-			}
-			break
+		from := transfer{source: id, next: -1}
+		if err = g.awaitBatches(f, c, &from, end); errors.Is(err, errNoCopy) {
+			continue
 		}
+		if err == nil {
+			err = c.AwaitEnd(from.next, end)
+		}
+		if err == nil {
+			err = c.AwaitReplaceSettled(f, end)
+		}
+		if err == nil {
+			g.host.shard.Log.Warn("repaired a damaged replica", zap.Stringer("partition", g.log.Key()), zap.Int32("from", id.Broker()))
+		}
+		break
 	}
 	return err
 }
 
-// awaitBatches copies all that another member has before end.
-func (g *group) awaitBatches(f *reactor.Flow, c *storage.Copy, from ID, end int64) error {
-	var edition uint32
-	next := int64(-1)
-	for next < end {
-		p := g.awaitPull(f, from, next, end)
-		if !p.served || next >= p.start && p.edition != edition {
+// transfer is how far a copy has come.
+type transfer struct {
+	source  ID
+	edition uint32
+	next    int64
+	// worth is the time that it has taken, which it is ready to spend again on waiting for its source.
+	worth time.Duration
+}
+
+// awaitBatches copies all that the source has before end.
+func (g *group) awaitBatches(f *reactor.Flow, c *storage.Copy, t *transfer, end int64) error {
+	s := g.host.shard
+	for progressAt := s.Now(); t.next < end; {
+		p := g.awaitPull(f, t.source, t.next, end)
+		if !p.served && !g.stopped && s.Now()-progressAt < min(t.worth, maxPullPause) {
+			p.release()
+			f.AwaitDelay(tickInterval)
+			continue
+		}
+		if !p.served || t.next >= p.start && p.edition != t.edition {
 			p.release()
 			return errNoCopy
 		}
-		if next < p.start { // the beginning, or retention has overtaken the copy
+		if t.next < p.start { // the beginning, or retention has overtaken the copy
 			c.StartAt(p.start)
-			next, edition = p.start, p.edition
+			t.next, t.edition = p.start, p.edition
 		}
-		reached, err := awaitAdd(f, c, p.batches, next, end)
-		if p.release(); err != nil {
+		reached, err := awaitAdd(f, c, p.batches, t.next, end)
+		if p.release(); err != nil || reached == t.next {
 			return err
 		}
-		if reached == next {
-			break
-		}
-		next = reached
+		t.next, t.worth, progressAt = reached, t.worth+s.Now()-progressAt, s.Now()
 	}
-	return c.AwaitEnd(next, end)
+	return nil
 }
 
 // awaitAdd adds the batches that lie before end, and returns the offset after them.

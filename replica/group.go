@@ -52,9 +52,10 @@ type group struct {
 	// inbox holds what arrived while the log could not take it.
 	inbox     reactor.Queue[heldMessage]
 	admitting bool
-	copying   bool
-	offered   *pb.Message
-	repairAt  time.Duration
+	// copying includes the wait for a turn to copy, and pulling does not.
+	copying, pulling bool
+	offered          *pb.Message
+	repairAt         time.Duration
 
 	hosted, active, due reactor.Link[group]
 }

@@ -55,6 +55,7 @@ type Host struct {
 	background        *reactor.Group
 	starters, copiers *reactor.Crew
 	pulls             []*pull
+	heldBytes         int
 
 	// leaving hands over all that the shard leads. While it is stalled it says nothing, as if it were dead.
 	leaving, stalled bool

@@ -41,6 +41,8 @@ type link struct {
 	stuck     reactor.List[peer]
 	postponed reactor.Queue[reactor.Task]
 	retry     reactor.Timer
+	// reading counts the peers that wait for the disk.
+	reading int
 
 	// owed carries a burst of load over to the quiet steps after it.
 	credit, produced, owed int64
@@ -169,7 +171,7 @@ func (l *link) resume() {
 	for left := l.postponed.Len(); left > 0; left-- {
 		l.postponed.Pop().Run()
 	}
-	for left := l.stuck.Len(); left > 0 && l.stuck.Len() > 0 && !l.host.Network.Congested(l.broker); left-- {
+	for left := l.stuck.Len(); left > 0 && l.stuck.Len() > 0 && l.reading < maxReading && !l.host.Network.Congested(l.broker); left-- {
 		p := l.stuck.Front()
 		if l.stuck.Remove(&p.stuck); p.group.running() {
 			p.pump()

@@ -42,6 +42,8 @@ const (
 	// flagWatched says that the follower has readers, and flagCopying that it is at work on a snapshot.
 	flagWatched
 	flagCopying
+	// flagFull says that its disk has no room for batches.
+	flagFull
 )
 
 // Address names a group.

@@ -30,7 +30,7 @@ type heldMessage struct {
 	buffer *reactor.Buffer
 }
 
-// maxHeld bounds a group's inbox. Raft sends again what is dropped.
+// maxHeld bounds a group's inbox, and half the memory for requests all of them. Raft sends again what is dropped.
 const maxHeld = 1024
 
 // Receive takes a message that a shard of another broker sent. The bytes are borrowed for the call.
@@ -74,13 +74,14 @@ func (g *group) arrive(a *arrival, from source) {
 		g.take(a, from)
 		return
 	}
-	requests := g.host.shard.Memory.Requests
-	if g.inbox.Len() >= maxHeld || len(a.batches) > 0 && g.inbox.Len() > 0 && requests.Room() < requests.Limit()/2 {
+	h, requests := g.host, g.host.shard.Memory.Requests
+	if g.inbox.Len() >= maxHeld || len(a.batches) > 0 && h.heldBytes > requests.Limit()/2 {
 		return
 	}
 	held := heldMessage{arrival: a, from: from}
 	if len(a.batches) > 0 {
 		held.buffer = requests.Get(len(a.batches))
+		h.heldBytes += len(held.buffer.Bytes())
 		a.batches = append(held.buffer.Bytes()[:0], a.batches...)
 	}
 	if a.kind == pb.MsgApp || a.kind == pb.MsgHeartbeat {
@@ -117,22 +118,22 @@ func (g *group) takeHeld() (took bool) {
 	for g.inbox.Len() > 0 && g.admits(g.inbox.At(0).arrival) {
 		held := g.inbox.Pop()
 		g.take(held.arrival, held.from)
-		held.release()
+		g.host.release(held)
 		took = true
 	}
 	return took
 }
 
-func (m *heldMessage) release() {
+func (h *Host) release(m heldMessage) {
 	if m.buffer != nil {
+		h.heldBytes -= len(m.buffer.Bytes())
 		m.buffer.Release()
 	}
 }
 
 func (g *group) dropInbox() {
 	for g.inbox.Len() > 0 {
-		held := g.inbox.Pop()
-		held.release()
+		g.host.release(g.inbox.Pop())
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	// maxAppendBytes bounds one message, unless a single batch is larger, and maxUnanswered those on their way to a follower.
 	maxAppendBytes = 1 << 20
 	maxUnanswered  = 8 << 20
+	// maxReading bounds the reads from disk for one broker, so that they neither evict each other nor hold up consumers'.
+	maxReading = 8
 	// watchTime is how long after a read a follower is told of each commit at once.
 	watchTime = time.Minute
 )
@@ -46,7 +48,9 @@ type peer struct {
 	lagTicks int
 	// snapshotTicks counts down to giving up on a snapshot, which Raft ignores if that has arrived.
 	snapshotTicks int
-	heardAt       time.Duration
+	// pauseTicks spares a follower with a full disk batches that it would drop.
+	pauseTicks int
+	heardAt    time.Duration
 }
 
 type flight struct {
@@ -83,8 +87,11 @@ func (g *group) send(m *pb.Message) {
 		if g.metadata || g.watchedUntil > g.host.shard.Now() {
 			e.flags |= flagWatched
 		}
-		if g.copying {
+		if g.pulling {
 			e.flags |= flagCopying
+		}
+		if e.kind == pb.MsgAppResp && !g.metadata && g.host.store.Full() {
+			e.flags |= flagFull
 		}
 	}
 	g.sendRaft(to, e, data)
@@ -128,6 +135,9 @@ func (g *group) onAnswer(a *arrival, from source) {
 	if a.flags&flagCopying != 0 && p.snapshotTicks > 0 {
 		p.snapshotTicks = snapshotTicks
 	}
+	if a.flags&flagFull != 0 {
+		p.pauseTicks = electionTicks
+	}
 	if a.kind == pb.MsgHeartbeatResp || a.reject {
 		p.probing = true
 		if p.match < g.last {
@@ -163,9 +173,9 @@ func (g *group) pump() {
 func (p *peer) pump() {
 	g := p.group
 	link := g.host.link(p.id.Broker())
-	for p.sent < p.through && !p.reading && p.flying < maxUnanswered && !p.stuck.Linked() {
+	for p.sent < p.through && !p.reading && p.pauseTicks == 0 && p.flying < maxUnanswered && !p.stuck.Linked() {
 		catchingUp := p.sent < g.commit && !g.metadata
-		if !link.hasRoom(catchingUp) {
+		if catchingUp && link.reading >= maxReading || !link.hasRoom(catchingUp) {
 			link.wait(p)
 			return
 		}
@@ -175,7 +185,9 @@ func (p *peer) pump() {
 		}
 		count, pieces, bytes, err := p.read()
 		if err != nil {
-			if p.reading = errors.Is(err, storage.ErrPending); !p.reading {
+			if p.reading = errors.Is(err, storage.ErrPending); p.reading {
+				link.reading++
+			} else {
 				p.giveUp()
 			}
 			return
@@ -212,6 +224,7 @@ func (p *peer) read() (count uint64, pieces []storage.Piece, bytes int, err erro
 
 // Run follows a read from disk, which may be evicted again by the end of the turn.
 func (p *peer) Run() {
+	p.group.host.link(p.id.Broker()).reading--
 	if p.reading = false; p.group.running() && p.group.lead.peer(p.id) == p {
 		p.pump()
 	}

@@ -216,7 +216,7 @@ func (s *raftStorage) Entries(from, to, maxSize uint64) ([]*pb.Entry, error) {
 
 // Snapshot describes the applied state. Its receiver copies the batches itself.
 func (s *raftStorage) Snapshot() (*pb.Snapshot, error) {
-	if !s.serving || s.log.Damaged() && !s.metadata {
+	if s.log.Damaged() && !s.metadata {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	state := snapshot{members: s.members, batches: s.appliedBatches, offset: s.appliedOffset}

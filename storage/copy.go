@@ -17,7 +17,8 @@ type Copy struct {
 	// start is the other replica's first offset.
 	start     int64
 	lastEpoch int32
-	segments  []*segment
+	// segments are complete, and not the log's yet.
+	segments []*segment
 }
 
 // AwaitCopy runs use with a Copy, while retention and compaction leave the log alone.
@@ -41,7 +42,12 @@ func (l *Log) AwaitCopy(f *reactor.Flow, use func(*Copy) error) error {
 	} else if _, diskFailed := errors.AsType[syscall.Errno](err); diskFailed || errors.Is(err, reactor.ErrFlush) {
 		l.store.fail(err)
 	}
+	unused := slices.Concat(c.segments, c.writer.segments)
 	c.writer.close()
+	for _, seg := range unused { // the janitor leaves a damaged log alone
+		l.store.forgetSegment(seg)
+		l.awaitStep(f, func(f *reactor.Flow) error { return l.awaitRemoveFiles(f, seg) })
+	}
 	l.cleanup.busy = false
 	l.wakeWatchers()
 	l.planCleanup()
@@ -85,13 +91,17 @@ func (c *Copy) AwaitEnd(next, end int64) (err error) {
 
 func (c *Copy) adopt() {
 	l := c.log
+	c.segments = nil
 	l.cleanup.cleaned, l.replica.damage = cleaned{trimmedTo: max(l.cleanup.trimmedTo, c.start)}, nil
 }
 
 // AwaitSettled makes all of the log's entries so far part of settled segments, and returns the offset after those.
-// It gives up once stop, which it asks now and then.
+// It gives up if the disk has no room for a second log, and once stop, which it asks now and then.
 func (c *Copy) AwaitSettled(f *reactor.Flow, stop func() bool) (end int64, err error) {
 	l := c.log
+	if l.store.space.check(); l.Size() > l.store.space.usable() { // or the copy would fill the disk for all partitions
+		return 0, errInterrupted
+	}
 	for entries := l.AppliedIndex(); l.firstUnsettled().first.index < min(entries, l.AppliedIndex()); f.AwaitDelay(retryDelay) {
 		if stop() {
 			return 0, errInterrupted

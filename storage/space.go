@@ -33,6 +33,9 @@ type space struct {
 // Full reports whether appends are being refused for lack of disk space.
 func (s *Store) Full() bool { return s.space.full }
 
+// usable returns the bytes that were left for all shards at the last look.
+func (p *space) usable() int64 { return 2 * int64(p.store.shard.Count) * p.granted }
+
 func (p *space) admit() error {
 	age := p.store.shard.Now() - p.checkedAt
 	if p.full && age < retryDelay {

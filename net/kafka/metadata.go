@@ -118,11 +118,15 @@ func (a *askedTopics) partitionsIn(image *cluster.Image) int {
 
 func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluster.Map, asked *askedTopics, missing []cluster.NewTopic) {
 	image := m.Image
-	for _, b := range m.LiveBrokers() {
+	listed := m.LiveBrokers()
+	allAlive := len(listed) == len(m.Brokers())
+	if len(listed) <= len(m.Brokers())/2 { // it may be this broker that is cut off, and clients forget those not listed
+		listed = m.Brokers()
+	}
+	for _, b := range listed {
 		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b)})
 	}
 	response.ClusterID, response.ControllerID = new(image.ClusterID()), image.Self().ID // any broker takes admin requests
-	allAlive := len(response.Brokers) == len(m.Brokers())
 	if q.IncludeClusterAuthorizedOperations {
 		response.AuthorizedOperations = clusterOperations
 	}

@@ -119,6 +119,7 @@ func TestRecoveringFromALostMajority(t *testing.T) {
 	c.awaitAll("the others are down", func(b *harness.Broker) bool {
 		return !slices.ContainsFunc(c.status(b).Brokers, func(m status.Member) bool { return m.Alive && m.ID != b.ID })
 	})
+	check.Len(t, c.ask[*kmsg.MetadataResponse](survivor, raw.Metadata(raw.MetadataVersion)).Brokers, 3) // it may be the one that is cut off
 	expectRefusal(survivor, "of another cluster", status.Recovery{ClusterID: "another", Lost: ids(lost...)})
 	expectRefusal(survivor, "that leaves no majority", status.Recovery{ClusterID: id, Lost: ids(lost[0])})
 
@@ -139,4 +140,23 @@ func TestRecoveringFromALostMajority(t *testing.T) {
 	c.command("replicas", p.Topic.Name, "--factor", "3")
 	c.awaitISR(p, c.running()...)
 	c.expectCopies(p, "before", "after")
+}
+
+func TestRecoveringASoleReplicaFromAReplacedDisk(t *testing.T) {
+	c := start(t)
+	victim := c.Brokers[0]
+	p, kept := c.createOn(ids(victim)), c.create(replicated(1)).Partition(0)
+	c.produce(p, batch("lost"))
+	c.produce(kept, batch("kept"))
+	c.expectCopies(kept, "kept")
+	victim.Kill()
+	victim.Wipe()
+	victim.Start()
+	c.expectCopies(kept, "kept")
+	c.awaitGauge("pandad_leaderless_partitions", 1)
+
+	harness.Run(t, "cluster", "recover", "--admin", c.Brokers[1].AdminURL(), "--yes")
+	check.Equal(t, "next offset", c.produce(p, batch("after")), 0)
+	c.awaitHealth()
+	c.expectCopies(kept, "kept")
 }

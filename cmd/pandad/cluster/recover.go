@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -24,9 +23,11 @@ If one of them can still be started, start it instead.`
 
 func recoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "recover --lost IDS",
-		Short:   "Go on without a majority that is gone for good, which may lose data",
-		Long:    "Make the surviving brokers go on without a majority that is gone for good.\n\n" + consequences,
+		Use:   "recover [--lost IDS]",
+		Args:  cobra.NoArgs,
+		Short: "Go on without a majority that is gone for good, which may lose data",
+		Long: "Make the surviving brokers go on without a majority that is gone for good.\n" +
+			"Without --lost, do so for the partitions that lost theirs to replaced disks or damage.\n\n" + consequences,
 		Example: "  pandad cluster recover --lost 2,3",
 	}
 	admin := client.New(cmd.Flags())
@@ -42,12 +43,6 @@ func recoverCommand() *cobra.Command {
 		return nil
 	})
 	yes := cmd.Flags().Bool("yes", false, "accept the loss without being asked")
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(lost) == 0 {
-			return errors.New("pass --lost with the ids of the brokers that are gone")
-		}
-		return cobra.NoArgs(cmd, args)
-	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cluster, err := admin.Cluster(cmd.Context())
 		if err != nil {
@@ -72,6 +67,11 @@ func recoverCommand() *cobra.Command {
 
 // warn shows what is about to be given up, unless the ids are plainly mistaken.
 func warn(out io.Writer, cluster status.Cluster, lost []int32) error {
+	if len(lost) == 0 {
+		_, err := fmt.Fprintf(out, "Cluster %s is to give up the replicas that were on replaced disks.\n"+
+			"Acknowledged records and committed offsets may be lost: all that only those held.\n", display.Printable(cluster.ID))
+		return err
+	}
 	var members []status.Member
 	for _, id := range lost {
 		at := slices.IndexFunc(cluster.Brokers, func(m status.Member) bool { return m.ID == id })
