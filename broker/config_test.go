@@ -111,6 +111,7 @@ func TestResolveDataDir(t *testing.T) {
 func TestResolveRefusals(t *testing.T) {
 	for want, c := range map[string]Config{
 		"use auto, uring or epoll":               {IO: "kqueue"},
+		"could not reach a broker on loopback":   {Seeds: []string{"192.0.2.1"}},
 		"did you mean num.partitions?":           {Properties: map[string]string{"num.partition": "3"}},
 		"CPU 3; choose --cpus from 0-2,5":        {CPUs: []int{0, 3}},
 		"--shards 257 is out of range":           {Shards: 257},

@@ -40,6 +40,9 @@ func clusterJobs(all []job) (jobs []job) {
 	for i, wanted := range clusterOrder {
 		j := all[slices.IndexFunc(all, func(j job) bool { return j.label == wanted.label })]
 		j.scenario.MaxBytes /= clusterNodes
+		if j.label == "keyed" { // its warm-up is for making files, and the disk has those of every replica
+			j.scenario.Warmup *= clusterNodes
+		}
 		j.warmRound, j.last = wanted.warmRound, i == len(clusterOrder)-1
 		jobs = append(jobs, j)
 	}
