@@ -77,6 +77,9 @@ func (g *group) tickFollower() {
 	case g.role == raft.StateCandidate:
 		g.campaign() // a pre-candidate again, so that no append waits for it
 	default:
+		if !g.members.votes(g.self) { // a resting leader would not know that it was forgotten
+			g.greetVoters()
+		}
 		if g.disown(); !g.needsClock() {
 			g.host.active.Remove(&g.active) // until a broker comes back
 		}

@@ -123,17 +123,21 @@ func (g *group) run() {
 	}
 	g.raft, g.busy, g.role = node, false, raft.StateFollower
 	g.expectElection()
-	for _, id := range g.members.Voters {
-		if id != g.self {
-			g.host.send(g, id, kindStarted, nil)
-		}
-	}
+	g.greetVoters()
 	if g.campaignAt == 1 && g.mayCampaign() {
 		g.campaign()
 	}
 	g.wake()
 	g.soon()
 	g.machine.RoleChanged()
+}
+
+func (g *group) greetVoters() {
+	for _, id := range g.members.Voters {
+		if id != g.self {
+			g.host.send(g, id, kindStarted, nil)
+		}
+	}
 }
 
 // undecided reports whether the replica may be about to lead.
@@ -193,17 +197,24 @@ func (r *Replica) Force(members Members) {
 	if g.raft == nil || g.busy {
 		return
 	}
+	g.host.shard.Log.Warn("recovering a partition without its majority", zap.Stringer("partition", g.log.Key()))
+	g.restart(func() {
+		if g.last == 0 { // Raft cannot begin with a log that has no first entry
+			base := blank{index: 1, term: g.stored.term + 1}
+			g.note(members.appendTo(kbin.AppendInt64(base.appendTo([]byte{noteFound}), 0)))
+		}
+		g.note(members.appendTo(appendNumbers([]byte{noteForce}, g.stored.term+forcedTerms)))
+	})
+}
+
+// restart runs Raft anew, with the notes that write adds.
+func (g *group) restart(write func()) {
 	g.halt()
 	g.busy = true
 	g.machine.RoleChanged()
-	g.host.shard.Log.Warn("recovering a partition without its majority", zap.Stringer("partition", g.log.Key()))
 	g.host.background.Go(func(f *reactor.Flow) {
 		g.exclusively(f, func() error {
-			if g.last == 0 { // Raft cannot begin with a log that has no first entry
-				base := blank{index: 1, term: g.stored.term + 1}
-				g.note(members.appendTo(kbin.AppendInt64(base.appendTo([]byte{noteFound}), 0)))
-			}
-			g.note(members.appendTo(appendNumbers([]byte{noteForce}, g.stored.term+forcedTerms)))
+			write()
 			return g.awaitFlushed(f)
 		})
 		if !g.stopped {

@@ -20,7 +20,7 @@ const (
 	// kindRaft is: | type: 1 | flags: 1 | term: 8 | log term: 8 | index: 8 | commit: 8 | hint: 8 | length: 4, context |
 	// An append goes on: | entries: 4 | count: 4 | blanks | batches |, and a snapshot with its data.
 	kindRaft = iota + 1
-	// kindStarted says that the sender has begun to run.
+	// kindStarted says that the sender has begun to run, or knows of no leader.
 	kindStarted
 	// kindPrefer asks a leader to hand over to the preferred one now.
 	kindPrefer

@@ -160,6 +160,11 @@ func (g *group) take(a *arrival, from source) {
 		if sender == g.leader && a.term > g.hard.term { // it has stepped down
 			g.forgetLeader()
 		}
+		if g.leader == 0 && !g.members.votes(g.self) && g.commit < a.commit && a.commit <= g.last && g.table.at(a.commit).term == a.hint {
+			// It may be a voter without knowing, and the only one whose log can win.
+			g.restart(func() { g.noteVote(a.commit) })
+			return
+		}
 	case pb.MsgVote:
 		if current && g.lead == nil { // the candidate needs time for its flush and ours
 			g.silentTicks, g.campaignAt = 0, electionTicks/2+g.host.shard.Random().IntN(electionTicks)

@@ -80,6 +80,8 @@ func (g *group) send(m *pb.Message) {
 		p.rewind(0)
 		p.snapshotTicks = snapshotTicks
 		e.index, e.logTerm, data = m.Snapshot.Metadata.GetIndex(), m.Snapshot.Metadata.GetTerm(), m.Snapshot.Data
+	case pb.MsgPreVote:
+		e.commit, e.hint = g.commit, g.table.at(g.commit).term
 	case pb.MsgHeartbeatResp, pb.MsgAppResp:
 		if g.host.muted && e.kind == pb.MsgHeartbeatResp {
 			return
