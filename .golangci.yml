@@ -41,7 +41,7 @@ linters:
   settings:
     depguard:
       rules:
-        # reactor < shard < storage < replica < partition < cluster < group < net < broker < cmd
+        # reactor < shard < storage < replica < partition < cluster < group, txn < net < broker < cmd
         reactor:
           files: ["${base-path}/reactor/**"]
           deny:
@@ -51,6 +51,7 @@ linters:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -62,6 +63,7 @@ linters:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -72,6 +74,7 @@ linters:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -81,6 +84,7 @@ linters:
             - {pkg: pandad/partition, desc: *upward}
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -89,6 +93,7 @@ linters:
           deny:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -96,11 +101,12 @@ linters:
           files: ["${base-path}/cluster/**"]
           deny:
             - {pkg: pandad/group, desc: *upward}
+            - {pkg: pandad/txn, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
         group:
-          files: ["${base-path}/group/**"]
+          files: ["${base-path}/group/**", "${base-path}/txn/**"]
           deny:
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
@@ -173,7 +179,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - text: not on a shard
-        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|replica|partition|cluster|group|net/(conn|kafka|rpc|wire))/)
+        path-except: ^((reactor|shard)/[^/]+\.go$|(storage|replica|partition|cluster|group|txn|net/(conn|kafka|rpc|wire))/)
       # Tests and their helper packages, and the two places where ordinary
       # goroutines meet the shards.
       - text: not on a shard

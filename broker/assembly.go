@@ -15,6 +15,7 @@ import (
 	"pandad/reactor"
 	"pandad/shard"
 	"pandad/storage"
+	"pandad/txn"
 )
 
 // A stop waits this long for clients to take their replies, and then this long for the last flushes.
@@ -50,12 +51,13 @@ type Plan struct {
 type Assembly struct {
 	Shards []*shard.Shard
 
-	plan      Plan
-	nodes     []*cluster.Node
-	groups    []*group.Service
-	servers   []*conn.Server
-	protocols []*kafka.Server
-	peers     []*rpc.Server
+	plan         Plan
+	nodes        []*cluster.Node
+	groups       []*group.Service
+	transactions []*txn.Service
+	servers      []*conn.Server
+	protocols    []*kafka.Server
+	peers        []*rpc.Server
 	// The first shard alone uses the rest.
 	life                       *reactor.Flow
 	serving, draining, stopped bool
@@ -76,9 +78,9 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	if len(plan.Seeds) > 0 {
 		a.peers = rpc.NewServers(a.nodes)
 	}
-	a.groups = group.NewServices(a.nodes)
+	a.groups, a.transactions = group.NewServices(a.nodes), txn.NewServices(a.nodes)
 	for id, node := range a.nodes {
-		protocol := kafka.NewServer(node, a.groups[id])
+		protocol := kafka.NewServer(node, a.groups[id], a.transactions[id])
 		a.protocols, a.servers = append(a.protocols, protocol), append(a.servers, conn.NewServer(node.Shard, protocol, limits))
 	}
 	// A flow must be made on the thread that will run it.
@@ -97,6 +99,7 @@ func (a *Assembly) live(f *reactor.Flow) {
 	}
 	_ = first.AwaitAll(f, func(on *shard.Shard, _ *reactor.Flow) error {
 		a.groups[on.ID].Start()
+		a.transactions[on.ID].Start()
 		return nil
 	})
 	listener := conn.Listen(a.plan.Listener, a.servers)
@@ -116,6 +119,7 @@ func (a *Assembly) live(f *reactor.Flow) {
 	})
 	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
 		a.groups[on.ID].Stop()
+		a.transactions[on.ID].Stop()
 		a.nodes[on.ID].Replicas.Stop()
 		a.nodes[on.ID].Store.AwaitDrained(f)
 		return nil

@@ -9,6 +9,7 @@ import (
 	"pandad/net/admin/status"
 	"pandad/reactor"
 	"pandad/reactor/meter"
+	"pandad/txn"
 )
 
 // answerPatience is how long a look waits for a shard. A stalled shard must not hide the others.
@@ -88,6 +89,11 @@ func (a *Assembly) describe(id int) status.Shard {
 	}
 	replicas := node.Replicas.Stats()
 	into.Elections, into.FollowerLag = replicas.Elections, replicas.Lag
+	transactions := a.transactions[id].Stats()
+	into.Transactions = status.Transactions{CommitTime: transactions.CommitTime, Aborts: map[string]int64{}, Open: transactions.Open, Oldest: transactions.Oldest}
+	for cause, count := range transactions.Aborts {
+		into.Transactions.Aborts[txn.Cause(cause).String()] = count
+	}
 	for name, spent := range s.GroupTimes {
 		into.Groups = append(into.Groups, status.Group{Name: name, Time: spent})
 	}

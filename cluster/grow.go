@@ -54,7 +54,7 @@ func (c *Controller) checkGrowth(g *Growth, t *Topic, added int) *Refusal {
 	case g.Replicas != nil && len(g.Replicas) != int(g.Partitions-t.Partitions):
 		return Refuse(kerr.InvalidReplicaAssignment, "There are %d assignments for %d new partitions.", len(g.Replicas), g.Partitions-t.Partitions)
 	case t.Internal():
-		return Refuse(kerr.InvalidRequest, "More partitions of %s would part every group from its offsets.", t.Name)
+		return Refuse(kerr.InvalidRequest, "More partitions of %s would part every group or transactional id from its records.", t.Name)
 	}
 	for i, replicas := range g.Replicas {
 		a := Assignment{t.Partitions + int32(i), replicas}

@@ -80,7 +80,7 @@ func (n *Node) awaitHost(f *reactor.Flow, before *Image) {
 			if old.Has(index) {
 				garbage = append(garbage, without(before.keys(old, index), image.keys(t, index))...)
 			}
-			n.OnRole(t.ID)
+			n.roleChanged(t.ID)
 			f.AwaitTurn()
 		}
 	}
@@ -127,7 +127,7 @@ func (r *reporter) Announce(lead replica.Lead) {
 	r.toController(func(c *Controller) { c.watch.announce(from, &lead) })
 }
 
-func (r *reporter) RoleChanged(key storage.Key) { r.OnRole(key.Topic) }
+func (r *reporter) RoleChanged(key storage.Key) { (*Node)(r).roleChanged(key.Topic) }
 
 func (r *reporter) Settled(key storage.Key, version uint32) {
 	r.report(report{key: key, version: version})

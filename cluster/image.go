@@ -38,12 +38,6 @@ type Topic struct {
 	stride int32
 }
 
-// OffsetsTopic holds the groups and their committed offsets.
-const OffsetsTopic = "__consumer_offsets"
-
-// Internal reports whether only the broker writes to the topic.
-func (t *Topic) Internal() bool { return t.Name == OffsetsTopic }
-
 // Config returns what the topic's settings mean for its partitions.
 func (t *Topic) Config() *partition.Config { return t.config }
 

@@ -15,11 +15,11 @@ type Node struct {
 	Shard    *shard.Shard
 	Settings *settings.Broker
 	Store    *storage.Store
-	// OnImage is called with each new Image, and the topics that it no longer has. It is set before the start.
-	OnImage func(deleted []*Topic)
-	// OnRole is called when Leads may have changed for a partition of a topic. It too is set before the start.
-	OnRole   func(topic ID)
 	Replicas *replica.Host
+
+	onImage      []func(deleted []*Topic)
+	onRole       []func(topic ID)
+	coordinators Coordinators
 
 	all        []*Node
 	controller *Controller
@@ -50,7 +50,7 @@ func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tun
 	for id, s := range shards {
 		n := &Node{
 			Shard: s, Settings: config, all: nodes, controller: controller, hosted: map[ID]*hostedTopic{}, view: new(view),
-			fail: func(err error) { fail(s, err) }, OnRole: func(ID) {}, purges: s.Control.NewCrew(1),
+			fail: func(err error) { fail(s, err) }, purges: s.Control.NewCrew(1),
 		}
 		n.Store = storage.NewStore(s, tuning, n.fail)
 		n.Replicas = replica.NewHost(s, n.Store, (*reporter)(n))
@@ -63,6 +63,28 @@ func NewNodes(shards []*shard.Shard, config *settings.Broker, tuning storage.Tun
 
 // SetNetwork gives a node of a cluster its way to the others, before the start.
 func (n *Node) SetNetwork(network Network) { n.network, n.Replicas.Network = network, network }
+
+// Observe has onImage called with each new Image and the topics that it no longer has, and onRole when Leads may have
+// changed for a partition of a topic. It is for before the start.
+func (n *Node) Observe(onImage func(deleted []*Topic), onRole func(topic ID)) {
+	n.onImage, n.onRole = append(n.onImage, onImage), append(n.onRole, onRole)
+}
+
+func (n *Node) roleChanged(topic ID) {
+	for _, observe := range n.onRole {
+		observe(topic)
+	}
+}
+
+// Coordinators are those of transactions, as one shard reaches them.
+type Coordinators interface {
+	partition.Coordinators
+	// Receive takes a message of KindTransaction. An error means that it is malformed.
+	Receive(broker int32, message []byte) error
+}
+
+// SetCoordinators is for before the start.
+func (n *Node) SetCoordinators(c Coordinators) { n.coordinators, n.host.Coordinators = c, c }
 
 // tellAll runs work on every shard, later.
 func (n *Node) tellAll(work func(*Node)) {
@@ -170,8 +192,8 @@ func (n *Node) adopt(image *Image, reconfigured []ID, deleted []*Topic) (abandon
 	for _, p := range abandoned {
 		p.Abandon()
 	}
-	if n.OnImage != nil {
-		n.OnImage(deleted)
+	for _, observe := range n.onImage {
+		observe(deleted)
 	}
 	return abandoned
 }

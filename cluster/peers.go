@@ -227,8 +227,17 @@ func (n *Node) Route(message []byte) (int, error) {
 	return -1, nil
 }
 
+// KindTransaction begins a message between a partition and a coordinator. The address of its receiver follows.
+const KindTransaction = replica.KindLead + 2
+
+// Send passes such a message, which is borrowed for the call, to another broker, or loses it.
+func (n *Node) Send(broker int32, message []byte) { n.network.Send(broker, message, nil) }
+
 // Receive takes a message that Route gave to this shard. An error means that it is malformed.
 func (n *Node) Receive(from *Sender, message []byte) error {
+	if message[0] == KindTransaction {
+		return n.coordinators.Receive(from.Broker, message)
+	}
 	if message[0] != replica.KindLead {
 		return n.Replicas.Receive(from.Broker, from.Shard, message)
 	}

@@ -23,7 +23,7 @@ func (s *state) configOf(overrides settings.Overrides) (*partition.Config, error
 	}
 	config := &partition.Config{
 		Rules: t.Rules, SegmentBytes: cmp.Or(t.InternalSegmentBytes, t.SegmentBytes), OnlyCompacted: t.Compact && !t.Delete,
-		MinInSync: t.MinInSync,
+		MinInSync: t.MinInSync, DeferredFlush: t.DeferredFlush,
 		Policy: storage.Policy{
 			SegmentMillis: t.SegmentMillis, SegmentJitterMillis: t.SegmentJitterMillis,
 			RetentionMillis: t.RetentionMillis, RetentionBytes: t.RetentionBytes, GraceMillis: s.settings.RetentionGraceMillis,

@@ -24,6 +24,9 @@ const (
 type Commit struct {
 	Request  kmsg.OffsetCommitRequest
 	Response kmsg.OffsetCommitResponse
+	// The offsets of a transaction are not written, but left in pending.
+	transaction *TxnCommit
+	pending     []pendingOffset
 }
 
 // Messages makes Commit an Exchange.
@@ -34,7 +37,9 @@ func (o *Commit) Refuse(why *Refusal) {
 	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return why.Code.Code })
 }
 
-func (o *Commit) partition(partitions int32) int32 { return PartitionOf(o.Request.Group, partitions) }
+func (o *Commit) partition(partitions int32) int32 {
+	return cluster.PartitionOf(o.Request.Group, partitions)
+}
 
 // answerEach gives the response the shape of the request.
 func (o *Commit) answerEach(code func(t *kmsg.OffsetCommitRequestTopic, index int32) int16) {
@@ -72,6 +77,15 @@ func (o *Commit) eachOpen(image *cluster.Image, visit func(*cluster.Topic, *kmsg
 	}
 }
 
+// failOpen gives code to the partitions that have no error so far.
+func (o *Commit) failOpen(code *kerr.Error) {
+	for _, t := range o.Response.Topics {
+		for i := range t.Partitions {
+			t.Partitions[i].ErrorCode = cmp.Or(t.Partitions[i].ErrorCode, code.Code)
+		}
+	}
+}
+
 func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
 	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return 0 })
 	known := false
@@ -87,7 +101,7 @@ func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
 	})
 	if known {
 		if code := o.store(c); code != nil {
-			o.eachOpen(c.image(), func(*cluster.Topic, *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error { return code })
+			o.failOpen(code)
 		}
 	}
 	o.Response.Topics = slices.DeleteFunc(o.Response.Topics, func(t kmsg.OffsetCommitResponseTopic) bool {
@@ -113,7 +127,7 @@ func (o *Commit) store(c *coordinator) *kerr.Error {
 			code = behind.staleness()
 		}
 		size += offsetRecordBytes + len(q.Group) + len(t.Name) + len(metadata)
-		if old := g.stored(t.Name, p.Partition); old != nil {
+		if old := g.stored(t.Name, p.Partition); old != nil && o.transaction == nil {
 			growth += len(metadata) - len(old.metadata)
 		} else {
 			growth += offsetWeight(q.Group, t.Name, metadata)
@@ -131,7 +145,7 @@ func (o *Commit) store(c *coordinator) *kerr.Error {
 		return kerr.InvalidCommitOffsetSize
 	}
 
-	committed := &offset{committedAt: c.shard.WallMillis(), expiresAt: never}
+	committed := &offset{committedAt: c.shard.WallMillis(), expiresAt: never, position: c.log.Log().NextOffset()}
 	if q.RetentionTimeMillis != -1 {
 		committed.expiresAt = committed.committedAt + min(q.RetentionTimeMillis, math.MaxInt64-committed.committedAt)
 	}
@@ -140,7 +154,11 @@ func (o *Commit) store(c *coordinator) *kerr.Error {
 		if tooLong(committed.metadata, limit) {
 			return kerr.OffsetMetadataTooLarge
 		}
-		c.write(key{kindOffset, g.id, t.Name, p.Partition}, committed)
+		if k := (key{kindOffset, g.id, t.Name, p.Partition}); o.transaction == nil {
+			c.write(k, committed)
+		} else {
+			o.pending = append(o.pending, pendingOffset{k, *committed})
+		}
 		return nil
 	})
 	return nil
@@ -158,13 +176,15 @@ func (o *Commit) checkSender(c *coordinator, g *group) (behind *consumer, code *
 	switch {
 	case q.Generation < 0 && (g == nil || g.empty()):
 		return nil, nil
+	case o.transaction != nil && q.Generation == -1 && q.MemberID == "" && q.InstanceID == nil:
+		return nil, nil
 	case g == nil && q.Version >= firstCommitForConsumers:
 		return nil, kerr.GroupIDNotFound
 	case g == nil:
 		return nil, kerr.IllegalGeneration
 	case g.classic != nil:
 		m, code := g.classic.memberAt(q.Generation, q.MemberID, q.InstanceID)
-		if code == nil && g.classic.state == completing {
+		if code == nil && g.classic.state == completing && o.transaction == nil {
 			code = kerr.RebalanceInProgress
 		} else if code == nil {
 			c.keepAlive(m)

@@ -45,7 +45,7 @@ func (h *ConsumerHeartbeat) CheckRegex() {
 }
 
 func (h *ConsumerHeartbeat) partition(partitions int32) int32 {
-	return PartitionOf(h.Request.Group, partitions)
+	return cluster.PartitionOf(h.Request.Group, partitions)
 }
 
 func blank(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }

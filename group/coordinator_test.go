@@ -19,10 +19,10 @@ import (
 
 func TestGroupsHashAsInJava(t *testing.T) {
 	for id, want := range map[string]int32{"": 0, "hello": 99162322, "polygenelubricants": -1 << 31, "é😀": 31*(31*0xe9+0xd83d) + 0xde00} {
-		check.Equal(t, id, javaHash(id), want)
+		check.Equal(t, id, cluster.JavaHash(id), want)
 	}
-	check.Equal(t, "the least hash", PartitionOf("polygenelubricants", 50), 0)
-	check.Equal(t, "a negative hash", PartitionOf("my-group", 50), 12)
+	check.Equal(t, "the least hash", cluster.PartitionOf("polygenelubricants", 50), 0)
+	check.Equal(t, "a negative hash", cluster.PartitionOf("my-group", 50), 12)
 }
 
 func TestCommitsOfOneTurnShareABatch(t *testing.T) {

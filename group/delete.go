@@ -3,6 +3,8 @@ package group
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
 )
 
 // Delete is one group of a DeleteGroups.
@@ -16,7 +18,7 @@ func (d *Delete) Refuse(why *Refusal) {
 	d.Response = kmsg.DeleteGroupsResponseGroup{Group: d.Group, ErrorCode: why.Code.Code}
 }
 
-func (d *Delete) partition(partitions int32) int32 { return PartitionOf(d.Group, partitions) }
+func (d *Delete) partition(partitions int32) int32 { return cluster.PartitionOf(d.Group, partitions) }
 
 func (d *Delete) run(c *coordinator, _ *Call) *Refusal {
 	switch g := c.groups.get(d.Group); {
@@ -46,7 +48,7 @@ func (d *DeleteOffsets) Refuse(why *Refusal) {
 }
 
 func (d *DeleteOffsets) partition(partitions int32) int32 {
-	return PartitionOf(d.Request.Group, partitions)
+	return cluster.PartitionOf(d.Request.Group, partitions)
 }
 
 func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {
@@ -70,7 +72,7 @@ func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
 			case subscribes(t.Name):
 				answer.ErrorCode = kerr.GroupSubscribedToTopic.Code
-			case g.stored(t.Name, p.Partition) != nil:
+			case g.stored(t.Name, p.Partition) != nil || c.unstable[key{kindOffset, g.id, t.Name, p.Partition}] > 0:
 				c.write(key{kindOffset, g.id, t.Name, p.Partition}, nil)
 			}
 			answered.Partitions = append(answered.Partitions, answer)

@@ -31,7 +31,7 @@ func (d *Describe) Refuse(why *Refusal) {
 	}
 }
 
-func (d *Describe) partition(partitions int32) int32 { return PartitionOf(d.Group, partitions) }
+func (d *Describe) partition(partitions int32) int32 { return cluster.PartitionOf(d.Group, partitions) }
 
 func (d *Describe) run(c *coordinator, call *Call) *Refusal {
 	g := c.groups.get(d.Group)
@@ -76,7 +76,7 @@ func (d *DescribeConsumers) Refuse(why *Refusal) {
 }
 
 func (d *DescribeConsumers) partition(partitions int32) int32 {
-	return PartitionOf(d.Group, partitions)
+	return cluster.PartitionOf(d.Group, partitions)
 }
 
 func (d *DescribeConsumers) run(c *coordinator, call *Call) *Refusal {

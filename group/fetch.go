@@ -12,9 +12,11 @@ const answerRowBytes = 24
 
 // FetchOffsets is one group of an OffsetFetch. Nil topics ask for all.
 type FetchOffsets struct {
-	Version  int16
-	Request  kmsg.OffsetFetchRequestGroup
-	Response kmsg.OffsetFetchResponseGroup
+	Version int16
+	// OnlyStable refuses the offsets that an open transaction may change.
+	OnlyStable bool
+	Request    kmsg.OffsetFetchRequestGroup
+	Response   kmsg.OffsetFetchResponseGroup
 }
 
 // Refuse makes FetchOffsets an Operation.
@@ -23,7 +25,7 @@ func (o *FetchOffsets) Refuse(why *Refusal) {
 }
 
 func (o *FetchOffsets) partition(partitions int32) int32 {
-	return PartitionOf(o.Request.Group, partitions)
+	return cluster.PartitionOf(o.Request.Group, partitions)
 }
 
 func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
@@ -37,7 +39,7 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 	}
 	o.Response = kmsg.OffsetFetchResponseGroup{Group: q.Group}
 	if q.Topics == nil && g != nil {
-		o.fetchAll(c.image(), call, g)
+		o.fetchAll(c, call, g)
 	}
 	for _, asked := range q.Topics {
 		t := c.image().ByName(asked.Topic)
@@ -48,6 +50,8 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 		for i, index := range asked.Partitions {
 			if answers[i] = NoOffset(index); t == nil && o.Version >= FirstOffsetsByID {
 				answers[i].ErrorCode = kerr.UnknownTopicID.Code
+			} else if t != nil && o.unstable(c, t.Name, index) {
+				answers[i].ErrorCode = kerr.UnstableOffsetCommit.Code
 			} else if t != nil && g.stored(t.Name, index).isFor(t) {
 				answers[i] = g.stored(t.Name, index).answer(index, call)
 			}
@@ -57,12 +61,19 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 	return nil
 }
 
-func (o *FetchOffsets) fetchAll(image *cluster.Image, call *Call, g *group) {
+func (o *FetchOffsets) unstable(c *coordinator, topic string, index int32) bool {
+	return o.OnlyStable && c.unstable[key{kindOffset, o.Request.Group, topic, index}] > 0
+}
+
+func (o *FetchOffsets) fetchAll(c *coordinator, call *Call, g *group) {
 	for name, offsets := range g.offsets.all() {
-		t := image.ByName(name)
+		t := c.image().ByName(name)
 		answers := make([]kmsg.OffsetFetchResponseGroupTopicPartition, 0, offsets.len())
 		for index, committed := range offsets.all() {
-			if committed.isFor(t) {
+			if committed.isFor(t) && o.unstable(c, name, index) {
+				answers = append(answers, NoOffset(index))
+				answers[len(answers)-1].ErrorCode = kerr.UnstableOffsetCommit.Code
+			} else if committed.isFor(t) {
 				answers = append(answers, committed.answer(index, call))
 			}
 		}

@@ -3,6 +3,8 @@ package group
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
 )
 
 // Heartbeat is that of the classic protocol.
@@ -18,7 +20,7 @@ func (h *Heartbeat) Messages() (kmsg.Request, kmsg.Response) { return &h.Request
 func (h *Heartbeat) Refuse(why *Refusal) { h.Response.ErrorCode = why.Code.Code }
 
 func (h *Heartbeat) partition(partitions int32) int32 {
-	return PartitionOf(h.Request.Group, partitions)
+	return cluster.PartitionOf(h.Request.Group, partitions)
 }
 
 func (h *Heartbeat) run(c *coordinator, _ *Call) *Refusal {

@@ -36,7 +36,9 @@ func (j *Join) refuseAs(memberID string, code *kerr.Error) *Refusal {
 	return nil
 }
 
-func (j *Join) partition(partitions int32) int32 { return PartitionOf(j.Request.Group, partitions) }
+func (j *Join) partition(partitions int32) int32 {
+	return cluster.PartitionOf(j.Request.Group, partitions)
+}
 
 func (j *Join) run(c *coordinator, call *Call) *Refusal {
 	q, config := &j.Request, c.node.GroupSettings(j.Request.Group)

@@ -3,6 +3,8 @@ package group
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
 )
 
 const firstLeaveWithMembers = 3
@@ -19,7 +21,9 @@ func (l *Leave) Messages() (kmsg.Request, kmsg.Response) { return &l.Request, &l
 // Refuse makes Leave an Operation.
 func (l *Leave) Refuse(why *Refusal) { l.Response = kmsg.LeaveGroupResponse{ErrorCode: why.Code.Code} }
 
-func (l *Leave) partition(partitions int32) int32 { return PartitionOf(l.Request.Group, partitions) }
+func (l *Leave) partition(partitions int32) int32 {
+	return cluster.PartitionOf(l.Request.Group, partitions)
+}
 
 func (l *Leave) run(c *coordinator, _ *Call) *Refusal {
 	switch g := c.groups.get(l.Request.Group); {

@@ -7,16 +7,12 @@ import (
 	"go.uber.org/zap"
 
 	"pandad/cluster"
-	"pandad/partition"
 	"pandad/reactor"
 	"pandad/storage"
 	"pandad/storage/record"
 )
 
 const (
-	loadBytes = 256 << 10
-	// recordsPerLook is how many records a load applies between two looks at the clock.
-	recordsPerLook = 32
 	// probeInterval is how long a coordinator whose append was refused waits before it asks the log again.
 	probeInterval = time.Second
 )
@@ -27,8 +23,11 @@ func (c *coordinator) awaitLoad(f *reactor.Flow) {
 		return
 	}
 	c.phase, c.log = loading, c.node.Partition(c.topic, c.index)
-	l := loader{coordinator: c, flow: f}
-	switch code := l.awaitReplay(); {
+	code := c.log.AwaitReplay(f, func() bool { return c.phase == loading }, c.replayAny)
+	if code == nil && c.phase == loading {
+		c.completeLoad()
+	}
+	switch {
 	case c.phase == resigned:
 	case code != nil:
 		why := cluster.Refuse(kerr.CoordinatorNotAvailable, "The coordinator cannot read its log: %s.", code.Message)
@@ -43,80 +42,41 @@ func (c *coordinator) awaitLoad(f *reactor.Flow) {
 	}
 }
 
-type loader struct {
-	*coordinator
-	flow    *reactor.Flow
-	decoder record.Decoder
-	// batches is a copy, so that no cached buffer is held between slices.
-	batches []byte
-	next    int64
-	applied int
+func (c *coordinator) replayAny(batch record.Batch, r record.Record) {
+	if m, ok := batch.Marker(); ok {
+		c.onMarker(m, r.Offset)
+		return
+	}
+	k, v, err := decode(r)
+	committed, _ := v.(*offset)
+	switch {
+	case err != nil:
+		c.shard.Log.Error("skipping a malformed record of a group", zap.Int32("partition", c.index), zap.Int64("offset", r.Offset), zap.Error(err))
+	case kinds[k.kind].newValue == nil: // like Kafka, it skips kinds that it does not know
+	case committed != nil && batch.Transactional():
+		b := &pendingBatch{producerID: batch.ProducerID(), offsets: []pendingOffset{{k, *committed}}}
+		b.End = r.Offset + 1
+		c.hold(b)
+	default:
+		if committed != nil {
+			committed.position = r.Offset
+		}
+		c.apply(k, v)
+	}
 }
 
-func (l *loader) awaitReplay() *kerr.Error {
-	for l.phase == loading {
-		if code := l.awaitBatches(); code != nil || l.phase != loading {
-			return code
-		}
-		if log := l.log.Log(); len(l.batches) == 0 && log.NextOffset() <= max(l.next, log.StartOffset()) {
-			l.completeGroups()
-			break
-		}
-		if len(l.batches) == 0 {
-			l.flow.AwaitDelay(time.Millisecond) // the last term's batches are still being flushed
-		}
-		for rest := l.batches; len(rest) > 0; {
-			batch, ok := record.Next(rest)
-			if !ok {
-				return kerr.CorruptMessage
-			}
-			l.awaitApply(batch)
-			rest = rest[len(batch):]
+// completeLoad keeps only the pending offsets of open transactions, whose markers come live from now on.
+func (c *coordinator) completeLoad() {
+	for id := range c.pending.backward() {
+		first := c.log.OpenSince(id)
+		c.dropPending(id, func(b *pendingBatch) bool { return first < 0 || b.End <= first })
+	}
+	c.log.OnMarker = func(m record.Marker, at int64) {
+		if c.phase != resigned {
+			c.onMarker(m, at)
 		}
 	}
-	return nil
-}
-
-func (l *loader) awaitBatches() *kerr.Error {
-	l.batches = l.batches[:0]
-	var fetched partition.Fetched
-	_ = storage.AwaitReady(l.flow, func(retry reactor.Task) error {
-		if l.phase != loading {
-			return nil
-		}
-		if l.log.Log().Open(nil) == nil {
-			l.next = max(l.next, l.log.Log().StartOffset())
-		}
-		from := partition.Fetch{Offset: l.next, LeaderEpoch: partition.NoEpoch, LastEpoch: partition.NoEpoch}
-		pieces, done := l.log.Fetch(nil, &from, storage.ReadLimit{Bytes: loadBytes, AtLeastOne: true}, &fetched, retry)
-		for _, piece := range pieces {
-			l.batches = append(l.batches, piece.Bytes...)
-			piece.Buffer.Release()
-		}
-		if !done {
-			return storage.ErrPending
-		}
-		if len(pieces) == 0 {
-			l.next = max(l.next, fetched.HighWatermark)
-		}
-		return nil
-	})
-	return fetched.Err
-}
-
-func (l *loader) awaitApply(batch record.Batch) {
-	for r := range l.decoder.Records(batch) {
-		if r.Offset < l.next { // compaction has made new batches since the last read
-			continue
-		}
-		if err := l.replay(r); err != nil {
-			l.shard.Log.Error("skipping a malformed record of a group", zap.Int32("partition", l.index), zap.Int64("offset", r.Offset), zap.Error(err))
-		}
-		if l.applied++; l.applied%recordsPerLook == 0 {
-			l.flow.AwaitTurn()
-		}
-	}
-	l.next = max(l.next, batch.NextOffset())
+	c.completeGroups()
 }
 
 // awaitRoom starts leading once the log admits appends. So a full disk costs one load, however long it lasts.

@@ -74,13 +74,13 @@ func encode(dst []byte, k key, v value) (record.Record, []byte) {
 	return record.Record{Key: dst[start:middle], Value: dst[middle:]}, dst
 }
 
-// replay applies a record of the log. Like Kafka it skips kinds that it does not know.
-func (c *coordinator) replay(r record.Record) error {
+// decode gives a key of an unknown kind no other field.
+func decode(r record.Record) (k key, v value, err error) {
 	reader := kbin.Reader{Src: r.Key}
-	k := key{kind: kind(reader.Int16())}
+	k.kind = kind(reader.Int16())
 	schema, known := kinds[k.kind]
 	if !known {
-		return reader.Complete()
+		return k, nil, reader.Complete()
 	}
 	if k.group = reader.String(); schema.named {
 		k.name = reader.String()
@@ -88,16 +88,11 @@ func (c *coordinator) replay(r record.Record) error {
 	if k.kind == kindOffset {
 		k.partition = reader.Int32()
 	}
-	var v value
-	err := reader.Complete()
-	if err == nil && r.Value != nil {
+	if err = reader.Complete(); err == nil && r.Value != nil {
 		v = schema.newValue()
 		err = v.readFrom(r.Value)
 	}
-	if err == nil {
-		c.apply(k, v)
-	}
-	return err
+	return k, v, err
 }
 
 // offset is what a group has committed for a partition.
@@ -109,6 +104,8 @@ type offset struct {
 	// expiresAt is never, unless an old client asked for its own retention.
 	expiresAt int64
 	topic     cluster.ID
+	// position is the offset of its record, or a bound below it. It orders the commits of transactions among the others.
+	position int64
 }
 
 const (
@@ -130,7 +127,7 @@ func (o *offset) appendTo(dst []byte) []byte {
 func (o *offset) readFrom(src []byte) error {
 	var v kmsg.OffsetCommitValue
 	err := v.ReadFrom(src)
-	*o = offset{v.Offset, v.LeaderEpoch, v.Metadata, v.CommitTimestamp, v.ExpireTimestamp, v.TopicID}
+	*o = offset{v.Offset, v.LeaderEpoch, v.Metadata, v.CommitTimestamp, v.ExpireTimestamp, v.TopicID, 0}
 	v.UnknownTags.Each(func(tag uint32, field []byte) {
 		if tag == expiryTag && len(field) == 8 {
 			o.expiresAt = int64(binary.BigEndian.Uint64(field))

@@ -62,7 +62,9 @@ func describe(g *group) (lines []string) {
 func replayed(t testing.TB, s *Service, records []record.Record) *coordinator {
 	c := newCoordinator(s, 0)
 	for _, r := range records {
-		check.NoError(t, c.replay(r))
+		k, v, err := decode(r)
+		check.NoError(t, err)
+		c.apply(k, v)
 	}
 	return c
 }
@@ -303,8 +305,9 @@ func FuzzRecord(f *testing.F) {
 			}
 		}
 		c := newCoordinator(&Service{shard: idleShard}, 0)
-		if c.replay(record.Record{Key: keyBytes, Value: valueBytes}) == nil {
-			check.NoError(t, c.replay(record.Record{Key: keyBytes}))
+		if k, v, err := decode(record.Record{Key: keyBytes, Value: valueBytes}); err == nil && kinds[k.kind].newValue != nil {
+			c.apply(k, v)
+			c.apply(k, nil)
 			check.Equal(t, "what a tombstone leaves", c.bytes+c.groups.len(), 0)
 		}
 	})

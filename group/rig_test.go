@@ -232,14 +232,14 @@ func (r *rig) states() (states []string) {
 func (r *rig) batches() (batches [][]record.Record) {
 	c := r.coordinator()
 	r.run(c.shard.ID, func(f *reactor.Flow) {
-		reader := &loader{coordinator: &coordinator{Service: c.Service, log: c.log, phase: loading}, flow: f}
-		for reader.awaitBatches() == nil && len(reader.batches) > 0 {
-			for rest := bytes.Clone(reader.batches); len(rest) > 0; {
-				batch, _ := record.Next(rest)
-				batches = append(batches, slices.Collect(reader.decoder.Records(batch)))
-				reader.next, rest = batch.NextOffset(), rest[len(batch):]
+		base := int64(-1)
+		_ = c.log.AwaitReplay(f, func() bool { return true }, func(batch record.Batch, next record.Record) {
+			if batch.BaseOffset() != base {
+				base, batches = batch.BaseOffset(), append(batches, nil)
 			}
-		}
+			next.Key, next.Value = bytes.Clone(next.Key), bytes.Clone(next.Value)
+			batches[len(batches)-1] = append(batches[len(batches)-1], next)
+		})
 	})
 	return batches
 }

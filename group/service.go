@@ -8,10 +8,8 @@
 package group
 
 import (
-	"math"
 	"strconv"
 	"time"
-	"unicode/utf16"
 
 	"pandad/cluster"
 	"pandad/cluster/settings"
@@ -51,7 +49,8 @@ func NewServices(nodes []*cluster.Node) []*Service {
 	for id, node := range nodes {
 		s := &Service{shard: node.Shard, node: node, all: all, parkable: map[*Call]bool{}, background: node.Shard.Control.NewCrew(1)}
 		s.expiry.Task = reactor.TaskFunc(s.expire)
-		node.OnImage, node.OnRole, all[id] = s.onImage, s.onRole, s
+		node.Observe(s.onImage, s.onRole)
+		all[id] = s
 	}
 	return all
 }
@@ -148,25 +147,3 @@ func (s *Service) eachCoordinator(visit func(*coordinator)) {
 
 // Partitions returns the number of coordinators on all shards together.
 func (s *Service) Partitions() int32 { return int32(len(s.coordinators)) }
-
-// PartitionOf is Kafka's choice, so that tools find a group's records where they expect them.
-func PartitionOf(groupID string, partitions int32) int32 {
-	hash := javaHash(groupID)
-	if hash == math.MinInt32 {
-		return 0
-	}
-	return max(hash, -hash) % partitions
-}
-
-// javaHash is String.hashCode.
-func javaHash(text string) (hash int32) {
-	for _, r := range text {
-		if utf16.RuneLen(r) == 2 {
-			var high rune
-			high, r = utf16.EncodeRune(r)
-			hash = 31*hash + high
-		}
-		hash = 31*hash + r
-	}
-	return hash
-}

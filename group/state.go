@@ -41,6 +41,9 @@ func (c *coordinator) apply(k key, v value) {
 	switch k.kind {
 	case kindOffset:
 		committed, _ := v.(*offset)
+		if committed == nil {
+			c.erasePending(k)
+		}
 		c.applyOffset(g, k.name, k.partition, committed)
 	case kindClassic:
 		recorded, _ := v.(*classicRecord)
@@ -90,12 +93,17 @@ func (g *group) stored(topic string, index int32) *offset {
 // isFor reports whether o was committed for t, and not for an earlier topic of that name. Either may be nil.
 func (o *offset) isFor(t *cluster.Topic) bool { return o != nil && t != nil && o.topic == t.ID }
 
-// completeGroups ends a replay. Offsets without a group of their own are those of an empty classic one, as in Kafka.
+// completeGroups ends a replay.
 func (c *coordinator) completeGroups() {
 	for _, g := range c.groups.all() {
-		if g.classic == nil && g.consumer == nil {
-			c.applyClassic(g, c.emptyRecord())
-		}
+		c.complete(g)
+	}
+}
+
+// complete makes offsets without a group of their own those of an empty classic one, as in Kafka.
+func (c *coordinator) complete(g *group) {
+	if g.classic == nil && g.consumer == nil {
+		c.applyClassic(g, c.emptyRecord())
 	}
 }
 
@@ -118,6 +126,9 @@ func (c *coordinator) eraseOffsets(g *group, topic string, doomed func(*offset) 
 
 // erase deletes an empty group with its offsets.
 func (c *coordinator) erase(g *group) {
+	for _, k := range c.pendingKeys(g.id) {
+		c.write(k, nil)
+	}
 	for topic := range g.offsets.backward() {
 		c.eraseOffsets(g, topic, func(*offset) bool { return true })
 	}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/cluster"
 )
 
 const firstSyncWithProtocol = 5
@@ -21,7 +23,9 @@ func (s *Sync) Messages() (kmsg.Request, kmsg.Response) { return &s.Request, &s.
 // Refuse makes Sync an Operation.
 func (s *Sync) Refuse(why *Refusal) { s.Response = kmsg.SyncGroupResponse{ErrorCode: why.Code.Code} }
 
-func (s *Sync) partition(partitions int32) int32 { return PartitionOf(s.Request.Group, partitions) }
+func (s *Sync) partition(partitions int32) int32 {
+	return cluster.PartitionOf(s.Request.Group, partitions)
+}
 
 func (s *Sync) run(c *coordinator, call *Call) *Refusal {
 	switch q, g := &s.Request, c.groups.get(s.Request.Group); {

@@ -1,6 +1,10 @@
 package group
 
-import "iter"
+import (
+	"iter"
+
+	"pandad/cluster"
+)
 
 // table is a map whose order of iteration follows from its history alone. Its zero value is empty.
 type table[K comparable, V any] struct {
@@ -93,7 +97,7 @@ func (t *tally) add(name string, amount int) {
 // hash table, so that a group which comes from Kafka keeps its assignor.
 func (t *tally) winner() (winner string) {
 	bucket := func(name string) uint32 {
-		hash := uint32(javaHash(name))
+		hash := uint32(cluster.JavaHash(name))
 		return (hash ^ hash>>16) % 16
 	}
 	most := 0

@@ -40,6 +40,17 @@ type Producer struct {
 	Epoch         int16
 	LastSequence  int32
 	LastTimestamp int64
+	// CoordinatorEpoch is that of its last marker, and OpenSince the first offset of its open transaction. Each may be -1.
+	CoordinatorEpoch int32
+	OpenSince        int64
+}
+
+// OpenSince returns the first offset of a producer's open transaction, or -1.
+func (p *Partition) OpenSince(producerID int64) int64 {
+	if from := p.producers.byID[producerID]; from != nil && from.applied.open {
+		return from.applied.first
+	}
+	return -1
 }
 
 // AwaitProducers lists those that the partition remembers.
@@ -50,9 +61,18 @@ func (p *Partition) AwaitProducers(f *reactor.Flow) ([]Producer, *kerr.Error) {
 	p.producers.forgetSilent()
 	var listed []Producer
 	for from := p.producers.bySilence.Front(); from != nil; from = from.link.Next() {
-		if w := &from.applied; w.count > 0 {
-			last := w.batches[w.count-1]
-			listed = append(listed, Producer{from.id, w.epoch, last.lastSequence, last.timestamp})
+		w, described := &from.applied, Producer{from.id, from.applied.epoch, -1, from.seenAt, NoEpoch, -1}
+		if w.count > 0 {
+			described.LastSequence, described.LastTimestamp = w.batches[w.count-1].lastSequence, w.batches[w.count-1].timestamp
+		}
+		if w.marked > 0 {
+			described.CoordinatorEpoch = w.coordinatorEpoch
+		}
+		if w.open {
+			described.OpenSince = w.first
+		}
+		if w.known {
+			listed = append(listed, described)
 		}
 	}
 	return listed, nil

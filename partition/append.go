@@ -22,6 +22,12 @@ type Append struct {
 	// AllInSync asks for min.insync.replicas, on top of the majority that every append waits for.
 	AllInSync bool
 	Waiter    AppendWaiter
+	// TransactionalID and Intent are for the coordinator of a transactional batch.
+	TransactionalID []byte
+	Intent          Intent
+	// Unsequenced is for a batch that the broker makes in a producer's name. Essential ones end transactions, and are
+	// taken on a full disk.
+	Unsequenced, Essential bool
 
 	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
 	Rejection      record.Rejection
@@ -31,7 +37,12 @@ type Append struct {
 	// Hint goes with NOT_LEADER_OR_FOLLOWER.
 	Hint Hint
 
+	// End follows the batch once it is in the log, whatever the result.
+	End int64
+
 	index, confirmation uint64
+	ticket              *ticket
+	errand              *errand
 }
 
 // Reject gives the append an error as its result.
@@ -73,10 +84,31 @@ func (r *admitter) Run() {
 
 // append is Append once the log has answered. A full disk does not keep a retry from learning its offset.
 func (p *Partition) append(a *Append, refusal error) (done bool) {
-	if refusal != nil && !errors.Is(refusal, storage.ErrDiskFull) {
+	switch full := errors.Is(refusal, storage.ErrDiskFull); {
+	case refusal != nil && !full:
 		p.turnAway(a, refusal)
 		return true
+	case a.errand != nil && a.errand.order.Prepare:
+		return p.prepare(a.errand)
+	case a.errand != nil:
+		return p.mark(a.errand)
+	case a.Essential:
+		refusal = nil
 	}
+	if batch, ok := record.Next(a.Records); ok && batch.Transactional() {
+		if refusal != nil {
+			p.turnAway(a, refusal)
+			return true
+		}
+		if !p.passes(a, batch) {
+			return false
+		}
+	}
+	return p.store(a, refusal) && p.concluded(a)
+}
+
+func (p *Partition) store(a *Append, refusal error) (done bool) {
+	deferred := a.ticket != nil && a.ticket.Deferred
 	batch := p.validate(a)
 	if batch == nil {
 		return true
@@ -84,11 +116,11 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 	var from *producer
 	if batch.ProducerID() >= 0 {
 		from = p.producers.find(batch.ProducerID())
-		if earlier := from.duplicateOf(batch); earlier != nil {
+		if earlier := from.duplicateOf(batch); earlier != nil && !a.Unsequenced {
 			p.succeed(a, earlier.baseOffset, earlier.timestamp)
-			return from.reserved == nil && (p.flying.Len() == 0 || !p.beyondMajority(a)) || p.holdUntilApplied(a)
+			return deferred || from.reserved == nil && (p.flying.Len() == 0 || !p.beyondMajority(a)) || p.holdUntilApplied(a)
 		}
-		if code, message := p.producers.check(from, batch); code != nil {
+		if code, message := p.producers.check(from, batch, !a.Unsequenced); code != nil {
 			a.Reject(code, message)
 			a.LogStartOffset, a.confirmation = p.log.StartOffset(), 0
 			return !p.doubts(a) || p.holdUntilApplied(a)
@@ -102,7 +134,9 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		return true
 	}
 
+	p.abortOrphan(from, batch.ProducerEpoch())
 	p.lastIndex = p.replica.Append(batch)
+	a.End = batch.NextOffset()
 	p.count(&p.host.produced, len(batch))
 	if batch.ProducerID() >= 0 {
 		p.producers.reserve(from, p.lastIndex, batch)
@@ -112,7 +146,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		appendTime = batch.MaxTimestamp()
 	}
 	p.succeed(a, batch.BaseOffset(), appendTime)
-	return p.holdUntilApplied(a)
+	return deferred || p.holdUntilApplied(a)
 }
 
 // validate returns a's batch, or nil having rejected a.
@@ -128,8 +162,6 @@ func (p *Partition) validate(a *Append) record.Batch {
 		if len(rejection.Records) > 0 || rejection.Code == kerr.InvalidRecord && !rejection.Unframed {
 			a.LogStartOffset = p.log.StartOffset()
 		}
-	case batch.Transactional():
-		a.Reject(kerr.InvalidTxnState, "this broker has no transactions")
 	case int64(len(batch)) > p.config.SegmentBytes:
 		a.Reject(kerr.RecordListTooLarge, "the batch is larger than the topic's segment.bytes")
 	default:
@@ -143,9 +175,11 @@ func (p *Partition) succeed(a *Append, baseOffset, appendTime int64) {
 	a.BaseOffset, a.LogAppendTime, a.LogStartOffset = baseOffset, appendTime, p.log.StartOffset()
 }
 
-// holdUntilApplied makes a wait for the last appended entry. It returns false, for "not done".
-func (p *Partition) holdUntilApplied(a *Append) bool {
-	a.index = p.lastIndex
+// holdUntilApplied makes a wait for the last appended entry, unless there is nothing to wait for.
+func (p *Partition) holdUntilApplied(a *Append) (done bool) {
+	if a.index = p.lastIndex; p.flying.Len() == 0 && a.index <= p.replica.Applied() && p.settled(a) {
+		return true
+	}
 	p.flying.Push(a)
 	return false
 }

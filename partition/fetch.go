@@ -16,15 +16,19 @@ type Fetch struct {
 	LeaderEpoch, LastEpoch int32
 	// AnyReplica lets a follower answer (KIP-392).
 	AnyReplica bool
+	// OnlyCommitted is the isolation level read_committed.
+	OnlyCommitted bool
 
 	confirmation uint64
 }
 
 // Fetched is the answer to a Fetch, apart from the records.
 type Fetched struct {
-	Err                           *kerr.Error
-	HighWatermark, LogStartOffset int64
-	Bytes                         int
+	Err                                         *kerr.Error
+	HighWatermark, StableOffset, LogStartOffset int64
+	// Aborted has the transactions that the records may be part of, if the consumer reads only committed ones.
+	Aborted []storage.Abort
+	Bytes   int
 	// More says that the partition has records beyond those read.
 	More bool
 	// Diverged says that the consumer's history is not the log's, which leaves it at DivergedAt.
@@ -36,7 +40,7 @@ type Fetched struct {
 
 // FetchError returns the answer that is only an error.
 func FetchError(code *kerr.Error) Fetched {
-	return Fetched{Err: code, HighWatermark: -1, LogStartOffset: -1, Hint: Hint{-1, -1}}
+	return Fetched{Err: code, HighWatermark: -1, StableOffset: -1, LogStartOffset: -1, Hint: Hint{-1, -1}}
 }
 
 // Prepare starts loading the partition, so that a request for many does not wait for each in turn.
@@ -48,8 +52,11 @@ func (p *Partition) Fetch(pieces []storage.Piece, q *Fetch, limit storage.ReadLi
 	err := p.log.Open(retry)
 	if err == nil && p.locate(q, result) {
 		var read storage.ReadResult
+		limit.Before = p.end(q.OnlyCommitted)
 		pieces, read, err = p.log.Read(pieces, q.Offset, limit, retry)
-		result.Bytes, result.More = read.Bytes, read.NextOffset < result.HighWatermark
+		if result.Bytes, result.More = read.Bytes, read.NextOffset < limit.Before; q.OnlyCommitted && read.Bytes > 0 {
+			result.Aborted = p.log.Aborts(nil, q.Offset, read.NextOffset)
+		}
 	}
 	// A deposed leader must not tell a consumer that it has read what never was.
 	beyond := err == nil && q.Offset > p.log.EndOffset() && (result.Diverged || result.Err == kerr.OffsetOutOfRange)
@@ -80,7 +87,7 @@ func (p *Partition) locate(q *Fetch, result *Fetched) bool {
 		result.Hint = p.hint()
 		return false
 	}
-	*result = Fetched{HighWatermark: p.log.EndOffset(), LogStartOffset: p.log.StartOffset()}
+	*result = Fetched{HighWatermark: p.log.EndOffset(), StableOffset: p.StableOffset(), LogStartOffset: p.log.StartOffset()}
 	inRange := q.Offset >= result.LogStartOffset
 	if q.LastEpoch >= 0 && inRange {
 		end := p.endOfEpoch(q.LastEpoch)
@@ -93,8 +100,8 @@ func (p *Partition) locate(q *Fetch, result *Fetched) bool {
 		*result = FetchError(kerr.OffsetOutOfRange)
 		return false
 	}
-	// An offset past the high watermark is in range if the log reaches it; there is just nothing to read yet.
-	return q.Offset <= result.HighWatermark
+	// An offset past the end is in range if the log reaches it; there is just nothing to read yet.
+	return q.Offset < p.end(q.OnlyCommitted) || q.Offset == result.HighWatermark && q.Offset == result.StableOffset
 }
 
 // Watcher is told that a fetch may get a different answer. It must not call the partition back.

@@ -90,6 +90,8 @@ func (m *machine) RoleChanged() {
 	p := (*Partition)(m)
 	if !p.replica.Leading() {
 		p.producers.dropReserved()
+		p.voidTickets(kerr.NotLeaderForPartition)
+		p.lastIndex = 0
 		for p.flying.Len() > 0 {
 			a := p.flying.Pop()
 			a.Reject(kerr.RequestTimedOut, "the leader changed before the batch was committed, so it may or may not be stored")

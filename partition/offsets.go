@@ -39,23 +39,32 @@ func (p *Partition) awaitLeading(f *reactor.Flow, leaderEpoch int32) *kerr.Error
 }
 
 // AwaitOffset returns the lowest offset whose time is at least timestamp, or what a special timestamp asks for.
-func (p *Partition) AwaitOffset(f *reactor.Flow, leaderEpoch int32, timestamp int64) (Found, *kerr.Error) {
+func (p *Partition) AwaitOffset(f *reactor.Flow, leaderEpoch int32, timestamp int64, onlyCommitted bool) (Found, *kerr.Error) {
 	if code := p.awaitLeading(f, leaderEpoch); code != nil {
 		return NotFound, code
 	}
 	switch timestamp {
 	case Latest:
-		return Found{Offset: p.log.EndOffset(), Timestamp: -1, Epoch: p.replica.Epoch()}, nil
+		return Found{Offset: p.end(onlyCommitted), Timestamp: -1, Epoch: p.replica.Epoch()}, nil
 	case Earliest, EarliestLocal:
 		return Found{Offset: p.log.StartOffset(), Timestamp: -1, Epoch: p.epochAt(p.log.StartOffset())}, nil
-	case MaxTimestamp:
-		found, code := p.awaitSearch(f, p.log.MaxTimestamp(), false)
-		if found == NotFound && code == nil && p.log.MaxTimestamp() >= 0 { // that record is deleted
-			return p.awaitSearch(f, 0, true)
-		}
-		return found, code
 	}
-	return p.awaitSearch(f, timestamp, false)
+	found, code := p.awaitTime(f, timestamp)
+	if code == nil && found.Offset >= p.end(onlyCommitted) {
+		return NotFound, nil
+	}
+	return found, code
+}
+
+func (p *Partition) awaitTime(f *reactor.Flow, timestamp int64) (Found, *kerr.Error) {
+	if timestamp != MaxTimestamp {
+		return p.awaitSearch(f, timestamp, false)
+	}
+	found, code := p.awaitSearch(f, p.log.MaxTimestamp(), false)
+	if found == NotFound && code == nil && p.log.MaxTimestamp() >= 0 { // that record is deleted
+		return p.awaitSearch(f, 0, true)
+	}
+	return found, code
 }
 
 // awaitSearch finds the first record at or after a time or, with greatest, the first that has the greatest such time.

@@ -1,5 +1,5 @@
-// Package partition makes a log a Kafka partition: validation, offsets, leader epochs, idempotent producers and
-// waiting fetches. A Host and its Partitions are used only on their shard.
+// Package partition makes a log a Kafka partition: validation, offsets, leader epochs, idempotent producers,
+// transactions and waiting fetches. A Host and its Partitions are used only on their shard.
 //
 // An append reserves its offsets and sequence at once, but takes effect only when the log applies its entry.
 // That is once it is committed. Everything that a reader or a reply depends on is built by that one step.
@@ -22,6 +22,9 @@ import (
 
 // Host is what the partitions of one shard share.
 type Host struct {
+	// Coordinators is set before the start.
+	Coordinators Coordinators
+
 	shard          *shard.Shard
 	replicas       *replica.Host
 	producerExpiry time.Duration
@@ -32,6 +35,13 @@ type Host struct {
 	producers     reactor.List[producer]
 	producerLimit int
 
+	// asking has the tickets that are not confirmed, and unstable the partitions with an open transaction.
+	asking         reactor.List[ticket]
+	unstable       reactor.List[Partition]
+	asker, sweeper reactor.Timer
+	serial         uint64
+	marker         [record.MarkerSize]byte
+
 	produced, fetched int64
 	traffic           meter.Traffic[*Partition]
 }
@@ -39,7 +49,9 @@ type Host struct {
 // NewHost returns a host that forgets a producer which has been silent for producerExpiry.
 func NewHost(s *shard.Shard, replicas *replica.Host, producerExpiry time.Duration) *Host {
 	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
-	return &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit}
+	h := &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit, serial: s.Random().Uint64()}
+	h.asker.Task, h.sweeper.Task = reactor.TaskFunc(h.askAgain), reactor.TaskFunc(h.sweep)
+	return h
 }
 
 // Config is what a partition needs to know of its topic. It is immutable.
@@ -51,6 +63,8 @@ type Config struct {
 	// OnlyCompacted forbids deleting records by offset.
 	OnlyCompacted bool
 	MinInSync     int
+	// DeferredFlush acknowledges the batches of transactions from memory.
+	DeferredFlush bool
 }
 
 func (c *Config) options() storage.Options {
@@ -59,6 +73,9 @@ func (c *Config) options() storage.Options {
 
 // Partition is one replica of a topic's partition.
 type Partition struct {
+	// OnMarker, if set, is told of each marker as it is applied.
+	OnMarker func(m record.Marker, offset int64)
+
 	host    *Host
 	config  *Config
 	log     *storage.Log
@@ -66,6 +83,8 @@ type Partition struct {
 
 	epochs    epochs
 	producers producers
+	tickets   map[int64]*ticket
+	unstable  reactor.Link[Partition]
 
 	// held appends wait for the log to admit them, and flying ones for their entries to be applied.
 	// Both are bounded by the requests that connections have in progress.
@@ -73,9 +92,9 @@ type Partition struct {
 	lastIndex    uint64
 	watches      reactor.List[Watch]
 
-	usage     meter.Usage
-	mover     *reactor.Flow
-	abandoned bool
+	usage              meter.Usage
+	mover              *reactor.Flow
+	leaving, abandoned bool
 }
 
 // New returns a partition that is loaded from disk when it is first used.
@@ -101,6 +120,8 @@ func (p *Partition) Log() *storage.Log { return p.log }
 func (p *Partition) Abandon() {
 	p.abandoned = true
 	p.replica.Abandon()
+	p.voidTickets(kerr.UnknownTopicOrPartition)
+	p.host.unstable.Remove(&p.unstable)
 	p.wakeMover()
 	for _, waiting := range []*reactor.Queue[*Append]{&p.flying, &p.held} {
 		for waiting.Len() > 0 {
@@ -115,6 +136,9 @@ func (p *Partition) Abandon() {
 
 // errorCode is Kafka's word for an error of the log.
 func errorCode(err error) *kerr.Error {
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		return code
+	}
 	switch _, tooFew := errors.AsType[tooFewInSync](err); {
 	case errors.Is(err, storage.ErrDeleted):
 		return kerr.UnknownTopicOrPartition
@@ -131,14 +155,19 @@ type machine Partition
 
 func (m *machine) Apply(index uint64, batch record.Batch) {
 	m.epochs.apply(batch)
-	if batch.ProducerID() >= 0 {
-		m.producers.apply(index, batch)
+	if batch.ProducerID() < 0 {
+		return
+	}
+	if from := m.producers.apply(index, batch); batch.Transactional() {
+		(*Partition)(m).applyTransactional(from, batch)
 	}
 }
 
 func (m *machine) Advanced() {
 	for m.flying.Len() > 0 && m.flying.At(0).index <= m.replica.Applied() && (*Partition)(m).settled(m.flying.At(0)) {
-		m.flying.Pop().Waiter.OnAppended()
+		if a := m.flying.Pop(); (*Partition)(m).concluded(a) {
+			a.Waiter.OnAppended()
+		}
 	}
 	(*Partition)(m).wakeWatches()
 	(*Partition)(m).wakeMover()
@@ -154,6 +183,9 @@ func (m *machine) Restore(snapshot []byte) error {
 	m.epochs.readFrom(&r)
 	if !m.producers.readFrom(&r) || !r.Ok() || len(r.Src) > 0 {
 		return errors.New("the partition's state is malformed")
+	}
+	if m.unstable.Linked() || m.producers.open.Len() > 0 {
+		(*Partition)(m).openChanged()
 	}
 	return nil
 }

@@ -34,6 +34,9 @@ type window struct {
 	batches [windowSize]sentBatch
 	// next is the sequence that must come next.
 	next int32
+	// known says that the log has had a batch or a marker of the producer.
+	known bool
+	standing
 }
 
 func (w *window) add(epoch int16, sent sentBatch) {
@@ -49,7 +52,15 @@ func (w *window) add(epoch int16, sent sentBatch) {
 }
 
 func (w *window) addBatch(batch record.Batch) {
-	w.add(batch.ProducerEpoch(), sentBatch{batch.BaseSequence(), batch.LastSequence(), batch.BaseOffset(), batch.MaxTimestamp()})
+	if m, ok := batch.Marker(); ok {
+		w.addMarker(&m)
+	} else {
+		w.add(batch.ProducerEpoch(), sentBatch{batch.BaseSequence(), batch.LastSequence(), batch.BaseOffset(), batch.MaxTimestamp()})
+		if batch.Transactional() && !w.open {
+			w.open, w.first = true, batch.BaseOffset()
+		}
+	}
+	w.known = true
 }
 
 // producer is an idempotent producer, as one partition knows it. A nil producer is an unknown one.
@@ -60,14 +71,20 @@ type producer struct {
 	reserved      *window
 	reservedIndex uint64
 	// seenAt is by the broker's clock, so that old record times cannot shorten deduplication.
-	seenAt         int64
-	table          *producers
-	link, hostLink reactor.Link[producer]
+	seenAt int64
+	// stray is one more than the first offset of an open transaction that its coordinator did not know of.
+	stray                    int64
+	table                    *producers
+	link, hostLink, openLink reactor.Link[producer]
 }
+
+// busy reports whether the producer must not be forgotten.
+func (p *producer) busy() bool { return p.reserved != nil || p.applied.open }
 
 func (p *producer) forget() {
 	p.table.bySilence.Remove(&p.link)
 	p.table.host.producers.Remove(&p.hostLink)
+	p.table.open.Remove(&p.openLink)
 	delete(p.table.byID, p.id)
 }
 
@@ -92,7 +109,7 @@ func (p *producer) duplicateOf(batch record.Batch) *sentBatch {
 }
 
 // check refuses a batch that does not follow the producer's last. As in Kafka, an unknown producer may start anywhere.
-func (p *producer) check(batch record.Batch) (*kerr.Error, string) {
+func (p *producer) check(batch record.Batch, sequenced bool) (*kerr.Error, string) {
 	if p == nil {
 		return nil, ""
 	}
@@ -104,7 +121,9 @@ func (p *producer) check(batch record.Batch) (*kerr.Error, string) {
 	switch {
 	case epoch < w.epoch:
 		return kerr.InvalidProducerEpoch, fmt.Sprintf("producer %d has epoch %d, but %d was seen", p.id, epoch, w.epoch)
-	case batch.BaseSequence() != expected:
+	case w.open && !batch.Transactional():
+		return kerr.InvalidTxnState, fmt.Sprintf("producer %d has an open transaction, and the batch is not part of it", p.id)
+	case batch.BaseSequence() != expected && sequenced:
 		return kerr.OutOfOrderSequenceNumber, fmt.Sprintf("producer %d sent sequence %d, but %d comes next", p.id, batch.BaseSequence(), expected)
 	}
 	return nil, ""
@@ -116,6 +135,8 @@ type producers struct {
 	byID map[int64]*producer
 	// bySilence starts with the producer that was seen longest ago.
 	bySilence reactor.List[producer]
+	// open has those with an open transaction, the oldest first.
+	open reactor.List[producer]
 	// flying has the producer of each batch in flight, in order, which spares apply a look-up.
 	flying reactor.Queue[*producer]
 }
@@ -127,7 +148,7 @@ func (t *producers) find(id int64) *producer {
 	p := t.byID[id]
 	if p == nil {
 		t.forgetSilent() // only a new producer adds to the table
-	} else if p.reserved == nil && p.seenAt <= t.expiredAt() {
+	} else if !p.busy() && p.seenAt <= t.expiredAt() {
 		p.forget()
 		return nil
 	}
@@ -144,7 +165,7 @@ func (t *producers) expiredAt() int64 {
 
 func (t *producers) forgetSilent() {
 	expired := t.expiredAt()
-	for p := t.bySilence.Front(); p != nil && p.reserved == nil; p = t.bySilence.Front() {
+	for p := t.bySilence.Front(); p != nil && !p.busy(); p = t.bySilence.Front() {
 		if p.seenAt > expired && t.bySilence.Len() <= maxProducers {
 			break
 		}
@@ -152,7 +173,7 @@ func (t *producers) forgetSilent() {
 	}
 	all := &t.host.producers
 	for excess := all.Len() - t.host.producerLimit; excess > 0; excess-- {
-		if p := all.Front(); p.reserved == nil {
+		if p := all.Front(); !p.busy() {
 			p.forget()
 		} else {
 			all.PushBack(&p.hostLink, p)
@@ -161,7 +182,7 @@ func (t *producers) forgetSilent() {
 }
 
 // check is that of the producer, and also refuses a new one for which there is no room.
-func (t *producers) check(p *producer, batch record.Batch) (*kerr.Error, string) {
+func (t *producers) check(p *producer, batch record.Batch, sequenced bool) (*kerr.Error, string) {
 	mayRetry := func(list *reactor.List[producer], limit int) bool {
 		return list.Len() >= limit && t.host.shard.WallMillis()-list.Front().seenAt < retryMillis
 	}
@@ -172,7 +193,7 @@ func (t *producers) check(p *producer, batch record.Batch) (*kerr.Error, string)
 	case mayRetry(&t.host.producers, t.host.producerLimit):
 		return kerr.PolicyViolation, fmt.Sprintf("the partitions of this core have reached their limit of %d active idempotent producers; raise --memory", t.host.producerLimit)
 	}
-	return p.check(batch)
+	return p.check(batch, sequenced)
 }
 
 // touch returns p, or a new producer if p is nil, as the one seen last.
@@ -213,7 +234,7 @@ func (t *producers) reserve(p *producer, index uint64, batch record.Batch) {
 	t.flying.Push(p)
 }
 
-func (t *producers) apply(index uint64, batch record.Batch) {
+func (t *producers) apply(index uint64, batch record.Batch) *producer {
 	var p *producer
 	if t.flying.Len() > 0 && t.flying.At(0).id == batch.ProducerID() {
 		p = t.flying.Pop()
@@ -225,13 +246,14 @@ func (t *producers) apply(index uint64, batch record.Batch) {
 		t.host.windows.Put(p.reserved)
 		p.reserved = nil
 	}
+	return p
 }
 
 // dropReserved forgets the batches in flight, whose fate another leader decides.
 func (t *producers) dropReserved() {
 	for t.flying.Len() > 0 {
 		p := t.flying.Pop()
-		if p.reserved != nil && p.applied.count == 0 { // its first batch must still come first
+		if p.reserved != nil && !p.applied.known && p.reserved.count > 0 { // its first batch must still come first
 			p.applied = window{epoch: p.reserved.epoch, next: p.reserved.batches[0].firstSequence}
 		}
 		if p.reserved != nil {
@@ -268,7 +290,7 @@ func (t *producers) appendTo(dst []byte) []byte {
 		}
 	}
 	kbin.AppendInt32(dst[:countAt], count)
-	return dst
+	return t.appendStandings(dst)
 }
 
 func (t *producers) readFrom(r *kbin.Reader) bool {
@@ -277,15 +299,22 @@ func (t *producers) readFrom(r *kbin.Reader) bool {
 		if t.byID[id] != nil || batches < 1 || batches > windowSize {
 			return false
 		}
-		p := t.touch(nil, id, seenAt)
+		p := t.restore(id, seenAt)
 		for range batches {
 			p.applied.add(epoch, sentBatch{r.Int32(), r.Int32(), r.Int64(), r.Int64()})
 		}
-		// Loading an idle partition must not push out the producers of others.
-		if seenAt <= t.host.shard.WallMillis()-retryMillis {
-			t.host.producers.PushFront(&p.hostLink, p)
-		}
 	}
+	t.readStandings(r)
 	t.forgetSilent()
 	return true
+}
+
+func (t *producers) restore(id, seenAt int64) *producer {
+	p := t.touch(nil, id, seenAt)
+	p.applied.known = true
+	// Loading an idle partition must not push out the producers of others.
+	if seenAt <= t.host.shard.WallMillis()-retryMillis {
+		t.host.producers.PushFront(&p.hostLink, p)
+	}
+	return p
 }

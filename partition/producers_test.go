@@ -11,6 +11,7 @@ import (
 	"pandad/reactor"
 	"pandad/reactor/sim"
 	"pandad/shard"
+	"pandad/storage"
 	"pandad/storage/record"
 	"pandad/tests/harness/check"
 	"pandad/tests/harness/raw"
@@ -30,7 +31,7 @@ func newTable(t testing.TB) *table {
 	process := world.NewDisk().Start(1)
 	t.Cleanup(process.Kill)
 	host := NewHost(shard.Connect(process.Reactors, 1<<20, 2)[0], nil, expiry)
-	return &table{machine: &machine{host: host, producers: producers{host: host}}, world: world}
+	return &table{machine: &machine{host: host, log: new(storage.Log), producers: producers{host: host}}, world: world}
 }
 
 func sent(id int64, epoch int16, sequence int32) record.Batch {
@@ -52,7 +53,7 @@ func (p *table) verdict(batch record.Batch) int64 {
 	if earlier := from.duplicateOf(batch); earlier != nil {
 		return earlier.baseOffset
 	}
-	if code, _ := from.check(batch); code != nil {
+	if code, _ := from.check(batch, true); code != nil {
 		return -int64(code.Code)
 	}
 	return 0
@@ -132,10 +133,10 @@ func TestNewProducerIsRefusedWhileOthersMayRetry(t *testing.T) {
 	p.host.producerLimit, p.host.producerExpiry = 2, time.Hour
 	p.store(sent(1, 0, 0))
 	p.store(sent(2, 0, 0))
-	code, message := p.producers.check(nil, sent(3, 0, 0))
+	code, message := p.producers.check(nil, sent(3, 0, 0), true)
 	check.Equal(t, message, code, kerr.PolicyViolation)
 	p.pass(retryMillis * time.Millisecond)
-	code, message = p.producers.check(nil, sent(3, 0, 0))
+	code, message = p.producers.check(nil, sent(3, 0, 0), true)
 	check.Equal(t, message, code, nil)
 }
 

@@ -241,12 +241,14 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 	}
 
 	last, writable := from, min(seg.reserved, l.tailReach(l.written))
-	for budget := room - extentFixedSize - reactor.BlockSize; last.pos < end.pos && last.pos-from.pos < maxExtentBytes; {
-		next := last.after(l.tailHeader(last.pos))
-		if budget -= extentEntrySize; budget < 0 || reactor.AlignDown(next.pos) > writable {
+	size := int64(extentFixedSize)
+	for last.pos < end.pos && last.pos-from.pos < maxExtentBytes {
+		header := l.tailHeader(last.pos)
+		next, entry := last.after(header), int64(extentEntrySize-record.HeaderSize+header.SummarySize())
+		if size+entry+reactor.BlockSize > room || reactor.AlignDown(next.pos) > writable {
 			break
 		}
-		last = next
+		last, size = next, size+entry
 	}
 	blocksEnd := reactor.AlignDown(last.pos)
 	if blocksEnd <= from.pos {
@@ -260,7 +262,7 @@ func (c *commit) bypass(l *Log, seg *segment, from point, end *point, room int64
 	s.stats.Extents++
 	c.bytes += int(blocksEnd - l.written)
 
-	start := c.beginRecord(extentFixedSize + int64(last.index-from.index)*extentEntrySize + last.pos - blocksEnd)
+	start := c.beginRecord(size + last.pos - blocksEnd)
 	c.data = l.appendExtent(c.data, seg, from, last)
 	c.endRecord(start, recordExtent, l, seg, from, last)
 	l.written, *end = blocksEnd, last
@@ -299,7 +301,7 @@ func (l *Log) appendExtent(dst []byte, seg *segment, from, end point) []byte {
 	}
 	dst = kbin.AppendInt32(kbin.AppendUint32(dst, lead), int32(end.index-from.index))
 	for from.pos < end.pos {
-		header := l.tailHeader(from.pos)
+		header := l.tailSummary(from.pos)
 		dst = kbin.AppendBytes(dst, header)
 		from = from.after(header)
 	}

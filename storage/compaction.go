@@ -23,6 +23,7 @@ type compaction struct {
 	policy  *Policy
 	decoder record.Decoder
 	keys    *keyTable
+	outcomes
 	// Tombstones below expiredTo go.
 	expiredTo        int64
 	expiredAges      int
@@ -47,7 +48,7 @@ func (l *Log) awaitCompaction(f *reactor.Flow) error {
 }
 
 func (l *Log) newCompaction(f *reactor.Flow, policy *Policy) *compaction {
-	c := &compaction{log: l, flow: f, policy: policy}
+	c := &compaction{log: l, flow: f, policy: policy, outcomes: l.newOutcomes()}
 	for _, age := range l.cleanup.tombstones {
 		if later(age.since, c.policy.TombstoneMillis) > l.store.shard.WallMillis() {
 			break
@@ -92,10 +93,14 @@ func (c *compaction) awaitKeys(end int64) error {
 		if batch = next; batch.NextOffset() <= from {
 			return nil
 		}
+		if batch.Control() || c.isAborted(batch) {
+			batch = emptied(batch)
+		}
 		return c.awaitWork(batch, add)
 	}
 	for seg := l.segments[0]; !c.keys.full(); seg = seg.next {
 		if seg.applied.offset > from {
+			c.enter(seg)
 			if err := l.awaitWalk(c.flow, seg, visit); err != nil && !errors.Is(err, errTableFull) {
 				return err
 			}
@@ -126,19 +131,33 @@ func (c *compaction) awaitRewrite() error {
 	return err
 }
 
-// awaitCopy replaces segments in order, so that a tombstone never goes before the records that it deletes.
+func emptied(batch record.Batch) record.Batch {
+	return record.EmptyBatch(batch.NextOffset()-1, batch.LeaderEpoch())
+}
+
+// awaitCopy replaces segments in order, so that neither a tombstone nor a marker goes before the records that it is for.
 func (c *compaction) awaitCopy(w *segmentWriter) error {
 	l := c.log
 	var batch record.Batch
-	filter := func() { batch = c.decoder.Filter(batch, c.policy.Levels, c.keeps) }
+	filter := func() {
+		if !batch.Control() {
+			batch = c.decoder.Filter(batch, c.policy.Levels, c.keeps)
+		}
+	}
 	for seg := l.segments[0]; seg.first.offset < c.keys.to; {
 		first := seg
 		w.begin(first)
 		for ; seg.first.offset < c.keys.to && (seg == first || w.written < min(l.store.tuning.CompactionBytes, l.store.space.granted)); seg = seg.next {
+			c.enter(seg)
 			err := l.awaitWalk(c.flow, seg, func(next record.Batch) error {
-				batch = next
+				if batch = next; batch.Control() && !c.keepsMarker(batch) || !batch.Control() && c.isAborted(batch) {
+					batch = emptied(batch)
+				}
 				if err := c.awaitWork(batch, filter); err != nil {
 					return err
+				}
+				if batch.Transactional() && !batch.Control() && batch.RecordCount() > 0 {
+					c.surviving[batch.ProducerID()] = true
 				}
 				return w.awaitAdd(batch, seg)
 			})

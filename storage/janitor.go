@@ -45,6 +45,8 @@ type cleanupState struct {
 	due  int64
 	// replanAt is the position at which appends may change due.
 	replanAt int64
+	// unheld is how far below NoHold the log is held.
+	unheld int64
 	// notBefore follows a shortage of space.
 	notBefore int64
 	// littered says that there may be files which the log no longer has.

@@ -13,7 +13,7 @@ import (
 // Machine is the state that a log's entries build: a partition's producers, or the cluster's metadata.
 type Machine interface {
 	// Apply takes the next durable entry, live or in replay. The batch is borrowed for the call.
-	// It is only the header, unless the log is Essential.
+	// It is only the summary, unless the log is Essential.
 	Apply(index uint64, batch record.Batch)
 	// Advanced follows a run of Apply calls.
 	Advanced()
@@ -214,7 +214,7 @@ func (l *Log) roll() *segment {
 func (l *Log) applyThrough(seg *segment, end int64) {
 	l.applying = seg
 	for seg.applied.pos < end {
-		batch := l.tailHeader(seg.applied.pos)
+		batch := l.tailSummary(seg.applied.pos)
 		if l.options.Essential {
 			batch = l.tailBytes(seg.applied.pos, batch.Size())
 		}

@@ -53,7 +53,7 @@ func (l *Log) expiry(seg *segment, size int64) int64 {
 
 // expiredSegments counts the settled segments that may go by now.
 func (l *Log) expiredSegments(now int64) (count int) {
-	for size := l.Size(); l.segments[count].settled && l.expiry(l.segments[count], size) <= now; count++ {
+	for size := l.Size(); l.cleanable(l.segments[count]) && l.expiry(l.segments[count], size) <= now; count++ {
 		size -= l.segments[count].size()
 	}
 	return count
@@ -83,7 +83,7 @@ func (l *Log) tidyDue(size int64) int64 {
 	switch oldest := l.segments[0]; {
 	case l.cleanup.littered:
 		return atOnce
-	case oldest.settled:
+	case l.cleanable(oldest):
 		return min(l.rollDue(), l.expiry(oldest, size))
 	}
 	return l.rollDue()
@@ -100,7 +100,7 @@ func (l *Log) compactableAt(seg *segment) int64 {
 // compactableEnd returns the offset up to which the log may be compacted by now.
 func (l *Log) compactableEnd(now int64) int64 {
 	seg := l.segments[0]
-	for seg.settled && (seg.applied.offset <= l.cleanup.compactedTo || l.compactableAt(seg) <= now) {
+	for l.cleanable(seg) && (seg.applied.offset <= l.cleanup.compactedTo || l.compactableAt(seg) <= now) {
 		seg = seg.next
 	}
 	return seg.first.offset
@@ -116,7 +116,7 @@ func (l *Log) compactionDue() int64 {
 		due = later(ages[0].since, p.TombstoneMillis)
 	}
 	var total, dirty, allowedAt int64
-	for seg := l.segments[0]; seg.settled; seg = seg.next {
+	for seg := l.segments[0]; l.cleanable(seg); seg = seg.next {
 		if total += seg.size(); seg.applied.offset <= l.cleanup.compactedTo {
 			continue
 		}

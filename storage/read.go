@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"math"
 	"sort"
 
@@ -20,6 +21,8 @@ type ReadLimit struct {
 	Bytes int
 	// AtLeastOne lets the first batch exceed Bytes, so that a reader always advances.
 	AtLeastOne bool
+	// Before is the offset of a batch at which to stop, or 0 for EndOffset.
+	Before int64
 }
 
 // WholeBatches returns the size of the leading batches of pieces that limit allows. Any shard may call it.
@@ -78,7 +81,8 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 	if offset == l.EndOffset() {
 		l.reading.remember(l.applying.applied.point)
 	}
-	for result.NextOffset < l.EndOffset() && (limit.Bytes > 0 || limit.AtLeastOne) {
+	end := cmp.Or(limit.Before, l.EndOffset())
+	for result.NextOffset < end && (limit.Bytes > 0 || limit.AtLeastOne) {
 		c, ok := l.seek(result.NextOffset)
 		if !ok {
 			if result.Bytes > 0 {
@@ -91,7 +95,7 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			return pieces, result, l.startColdRead(offset, limit.Bytes, retry)
 		}
 		from := c.at.pos
-		c.endWithCommitted(limit.Bytes - result.Bytes)
+		c.endAt(end, limit.Bytes-result.Bytes)
 		c.take(limit.Bytes-result.Bytes, limit.AtLeastOne && result.Bytes == 0)
 		if c.at.pos > from {
 			pieces = c.appendPieces(pieces, from)
@@ -116,9 +120,8 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 	return pieces, result, nil
 }
 
-// endWithCommitted keeps the cursor from entries that may yet be cut, within about budget bytes.
-func (c *cursor) endWithCommitted(budget int) {
-	end := c.log.EndOffset()
+// endAt keeps the cursor before the offset end, within about budget bytes.
+func (c *cursor) endAt(end int64, budget int) {
 	if c.end.offset <= end {
 		return
 	}

@@ -90,6 +90,7 @@ func (l *Log) AwaitCut(f *reactor.Flow, entries uint64, also func()) error {
 		dropped := slices.Clone(l.segments[kept:])
 		l.segments = slices.Delete(l.segments, kept, len(l.segments))
 		seg.applied = end
+		seg.cutAborts()
 		// A mark stands only before an entry, or first.
 		marks := &seg.index.recent
 		for len(*marks) > 1 && (*marks)[len(*marks)-1].index >= entries {

@@ -78,6 +78,7 @@ type segment struct {
 	// settled means that the segment is full, all of it is in its file, and the file has its exact length.
 	settled bool
 	index   index
+	aborts  *aborts
 	// generation is zero unless compaction wrote the segment.
 	generation uint32
 	// bornAt and touchedAt are the broker's times, in Unix milliseconds, of the first and the last entry.
@@ -110,6 +111,9 @@ func (s *segment) filePos(pos int64) int64 { return pos - s.first.pos }
 func (s *segment) apply(batch record.Batch, now int64) {
 	if s.touchedAt = now; s.size() == 0 {
 		s.bornAt = now
+	}
+	if m, ok := batch.Marker(); ok && !m.Commit && m.First >= 0 {
+		s.addAbort(Abort{m.ProducerID, m.First, batch.BaseOffset()})
 	}
 	s.index.recent = s.index.extend(s.index.recent, s.applied)
 	s.applied = s.applied.after(batch)

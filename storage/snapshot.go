@@ -24,6 +24,7 @@ const (
 	sectionMachine   = 3
 	sectionCleanup   = 4 // from format 2
 	sectionConsensus = 5 // from format 3, in a replicated log
+	sectionAborts    = 6 // from format 3, in a log that has any
 )
 
 type snapshot struct {
@@ -63,6 +64,9 @@ func (l *Log) appendSnapshot(dst []byte) []byte {
 		return dst
 	})
 	dst = appendSection(dst, sectionCleanup, l.appendCleanup)
+	if l.hasAborts() {
+		dst = appendSection(dst, sectionAborts, l.appendAborts)
+	}
 	dst = appendSection(dst, sectionTail, func(dst []byte) []byte { return l.copyTail(dst, l.durable, l.applying.applied.pos) })
 	if c, ok := l.machine.(Consensus); ok && l.replica != nil {
 		dst = appendSection(dst, sectionConsensus, c.SnapshotConsensus)
@@ -137,6 +141,10 @@ func decodeSnapshot(data []byte) (snapshot, error) {
 			}
 		case sectionCleanup:
 			if !s.readCleanup(kbin.Reader{Src: body}) {
+				return s, errBadSnapshot
+			}
+		case sectionAborts:
+			if !s.readAborts(kbin.Reader{Src: body}) {
 				return s, errBadSnapshot
 			}
 		case sectionTail:

@@ -177,6 +177,14 @@ func (l *Log) tailBytes(pos int64, size int) []byte {
 
 func (l *Log) tailHeader(pos int64) record.Batch { return l.tailBytes(pos, record.HeaderSize) }
 
+func (l *Log) tailSummary(pos int64) record.Batch {
+	header := l.tailHeader(pos)
+	if size := header.SummarySize(); size > len(header) {
+		return l.tailBytes(pos, size)
+	}
+	return header
+}
+
 // cacheTail hands the cache the chunks that are no longer the only copy: full ones that segments hold,
 // and the last one of a log whose checkpoint is up to date.
 func (l *Log) cacheTail() {

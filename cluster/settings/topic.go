@@ -25,6 +25,7 @@ type Topic struct {
 
 	TombstoneMillis, MinLagMillis, MaxLagMillis int64
 	MinInSync                                   int
+	DeferredFlush                               bool
 	DirtyRatio                                  float64
 }
 
@@ -67,7 +68,7 @@ func topicSetting(name, inherits string, s syntax, fallback string, put func(*To
 	return definition[Topic]{name: name, inherits: strings.Fields(inherits), syntax: s, fallback: fallback, put: put}
 }
 
-// topicSettings lists every topic setting of Kafka 4.4.
+// topicSettings lists every topic setting of Kafka 4.4, and transaction.flush.
 var topicSettings = newTable(
 	topicSetting("max.message.bytes", "message.max.bytes", intFrom(0), "1048588", func(t *Topic, v value) { t.Rules.MaxBytes = int(v.n) }),
 	topicSetting("max.decompressed.message.bytes", "max.decompressed.message.bytes", intBetween(1, math.MaxInt32-8), "2147483639",
@@ -103,6 +104,8 @@ var topicSettings = newTable(
 	topicSetting("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", fraction, "0.5", func(t *Topic, v value) { t.DirtyRatio = v.ratio }),
 
 	topicSetting("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", func(t *Topic, v value) { t.MinInSync = int(v.n) }),
+
+	topicSetting("transaction.flush", "transaction.flush", oneOf("produce", "commit"), "produce", func(t *Topic, v value) { t.DeferredFlush = v.n == 1 }),
 
 	// Flushing before every acknowledgement meets any limit on unflushed data.
 	topicSetting("flush.messages", "log.flush.interval.messages", longFrom(1), maxLong, nil),

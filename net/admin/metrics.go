@@ -55,6 +55,7 @@ func (b snapshot) Collect(out chan<- prometheus.Metric) {
 		s.requests(shard)
 		s.hottest(shard)
 		s.replication(shard)
+		s.transactions(&shard.Transactions)
 	}
 }
 
@@ -75,6 +76,15 @@ func (s series) loop(shard *status.Shard) {
 	s.counter("stalls_total", "Loop turns that passed the stall threshold.", shard.Stalls)
 	s.counter("io_submissions_total", "IO operations submitted.", shard.Submissions)
 	s.counter("io_enters_total", "Polls of the IO back end that submitted something.", shard.Enters)
+}
+
+func (s series) transactions(t *status.Transactions) {
+	s.histogram("transaction_commit_seconds", "Time from a commit's EndTxn until its records are visible.", &t.CommitTime, fineTimes)
+	for cause, count := range t.Aborts {
+		s.with("cause", cause).counter("transaction_aborts_total", "Aborted transactions by cause.", count)
+	}
+	s.gauge("open_transactions", "Transactions that have begun and not ended.", t.Open)
+	s.gauge("oldest_open_transaction_seconds", "Age of the oldest of those.", t.Oldest.Seconds())
 }
 
 func (s series) storage(shard *status.Shard) {

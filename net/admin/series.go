@@ -28,7 +28,7 @@ func (s series) counter[N int64 | float64](name, help string, value N) {
 	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.CounterValue, float64(value))
 }
 
-func (s series) gauge[N int | int64](name, help string, value N) {
+func (s series) gauge[N int | int64 | float64](name, help string, value N) {
 	s.out <- prometheus.MustNewConstMetric(s.describe(name, help), prometheus.GaugeValue, float64(value))
 }
 

@@ -40,15 +40,17 @@ func (s *Server) apiVersions(_ *controlOp, q *kmsg.ApiVersionsRequest) kmsg.Resp
 	return response
 }
 
-// addFeatures says that the consumer protocol of KIP-848 is on.
+// addFeatures says that the protocols of KIP-848 and KIP-890 are on.
 func addFeatures(response *kmsg.ApiVersionsResponse, version int16) {
-	const name, level = "group.version", 1
 	const firstWithLevelZero = 4 // older clients fail on a range that starts at 0
-	if version >= firstWithLevelZero {
-		response.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: name, MaxVersion: level}}
-	}
 	response.FinalizedFeaturesEpoch = 0
-	response.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: name, MinVersionLevel: level, MaxVersionLevel: level}}
+	for i, name := range []string{"group.version", "transaction.version"} {
+		level := [...]int16{1, 2}[i]
+		if version >= firstWithLevelZero {
+			response.SupportedFeatures = append(response.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{Name: name, MaxVersion: level})
+		}
+		response.FinalizedFeatures = append(response.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{Name: name, MinVersionLevel: level, MaxVersionLevel: level})
+	}
 }
 
 // refuseAPIVersions answers a version from the future in the layout of version 0, which every client can read.

@@ -46,7 +46,7 @@ func listProducers(answer *kmsg.DescribeProducersResponseTopicPartition) func(*r
 		for _, from := range producers {
 			answer.ActiveProducers = append(answer.ActiveProducers, kmsg.DescribeProducersResponseTopicPartitionActiveProducer{
 				ProducerID: from.ID, ProducerEpoch: int32(from.Epoch), LastSequence: from.LastSequence, LastTimestamp: from.LastTimestamp,
-				CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+				CoordinatorEpoch: from.CoordinatorEpoch, CurrentTxnStartOffset: from.OpenSince,
 			})
 			f.AwaitTurn()
 		}

@@ -177,7 +177,7 @@ func (op *fetchOp) split() bool {
 			leg.op, leg.reported, leg.times = op, 0, ownerTimes{}
 			op.legs = append(op.legs, leg)
 		}
-		item.topic, item.leg = topic, leg
+		item.topic, item.leg, item.query.OnlyCommitted = topic, leg, op.request.IsolationLevel == readCommitted
 		leg.items = append(leg.items, item)
 	}
 	return allExist
@@ -317,13 +317,17 @@ func (op *fetchOp) respond(code *kerr.Error) {
 
 func (op *fetchOp) encodeItem(w *wire.FetchResponse, item *fetchItem) (recordsAt int) {
 	got := &item.result
+	var aborted []wire.AbortedTransaction
+	for i := 0; i < len(got.Aborted) && got.Bytes > 0; i++ {
+		aborted = append(aborted, wire.AbortedTransaction{ProducerID: got.Aborted[i].ProducerID, FirstOffset: got.Aborted[i].First})
+	}
 	return w.Partition(&wire.FetchResult{
 		Index: item.index, Err: forOldClients(got.Err, op.header.Version < firstStorageErrorFetch),
-		HighWatermark: got.HighWatermark, LastStableOffset: got.HighWatermark, LogStartOffset: got.LogStartOffset,
+		HighWatermark: got.HighWatermark, LastStableOffset: got.StableOffset, LogStartOffset: got.LogStartOffset,
 		PreferredReplica: item.nearer - 1, Leader: op.server.leaderHint(got.Err, got.Hint, item.topic, item.index, &w.Endpoints),
-		RecordsLength: got.Bytes,
-		ListAborted:   item.leg == nil || got.Err == nil && !got.Diverged && op.request.IsolationLevel == readCommitted,
-		Diverged:      got.Diverged, DivergingEpoch: wire.EpochEnd{Epoch: got.DivergedAt.Epoch, EndOffset: got.DivergedAt.Offset},
+		RecordsLength: got.Bytes, Aborted: aborted,
+		ListAborted: item.leg == nil || got.Err == nil && !got.Diverged && op.request.IsolationLevel == readCommitted,
+		Diverged:    got.Diverged, DivergingEpoch: wire.EpochEnd{Epoch: got.DivergedAt.Epoch, EndOffset: got.DivergedAt.Offset},
 	})
 }
 

@@ -3,9 +3,13 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/txn"
 )
 
-// InitProducerId, versions 0 to 5, for idempotent producers. No coordinator is available for a transactional one.
+// InitProducerId, versions 0 to 5.
+
+const firstInitWithProducerFenced = 4
 
 func (s *Server) initProducerID(op *controlOp, q *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
@@ -13,7 +17,8 @@ func (s *Server) initProducerID(op *controlOp, q *kmsg.InitProducerIDRequest) km
 	case (q.ProducerID == -1) != (q.ProducerEpoch == -1), q.TransactionalID != nil && *q.TransactionalID == "":
 		response.ErrorCode = kerr.InvalidRequest.Code
 	case q.TransactionalID != nil:
-		response.ErrorCode = kerr.CoordinatorNotAvailable.Code
+		given, why := s.transactions.AwaitInit(op.Flow, *q.TransactionalID, q.TransactionTimeoutMillis, txn.Producer{ID: q.ProducerID, Epoch: q.ProducerEpoch})
+		response.ProducerID, response.ProducerEpoch, response.ErrorCode = given.ID, given.Epoch, fencedCode(why, q.Version < firstInitWithProducerFenced)
 	default:
 		if response.ProducerID = s.node.AwaitProducerID(op.Flow); response.ProducerID >= 0 {
 			response.ProducerEpoch = 0

@@ -57,7 +57,7 @@ func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response 
 				answer.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
 				questions = append(questions, question{topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
-					found, err := p.AwaitOffset(f, asked.CurrentLeaderEpoch, asked.Timestamp)
+					found, err := p.AwaitOffset(f, asked.CurrentLeaderEpoch, asked.Timestamp, q.IsolationLevel == readCommitted)
 					answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Epoch
 					return err
 				}, &answer.ErrorCode})

@@ -10,6 +10,7 @@ import (
 	"pandad/cluster"
 	"pandad/group"
 	"pandad/reactor"
+	"pandad/txn"
 )
 
 // Metadata, versions 0 to 13. Unlike Kafka's, the reply that creates a topic automatically already describes it.
@@ -87,8 +88,11 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 }
 
 func (s *Server) automaticTopic(name string) cluster.NewTopic {
-	if name == cluster.OffsetsTopic {
+	switch name {
+	case cluster.OffsetsTopic:
 		return group.OffsetsTopic(&s.node.Settings.Group)
+	case cluster.TransactionsTopic:
+		return txn.Topic(&s.node.Settings.Transactions)
 	}
 	return cluster.NewTopic{Name: name, Partitions: -1, Replicas: -1, Refusal: cluster.CheckName(name)}
 }
@@ -132,7 +136,7 @@ func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluste
 	}
 	add := func(name *string, id cluster.ID, err *kerr.Error) *kmsg.MetadataResponseTopic {
 		described := topicMetadata(name, id, err)
-		described.IsInternal = name != nil && *name == cluster.OffsetsTopic
+		described.IsInternal = name != nil && cluster.IsInternal(*name)
 		if q.IncludeTopicAuthorizedOperations && name != nil {
 			described.AuthorizedOperations = topicOperations
 		}

@@ -6,7 +6,7 @@ import (
 	"pandad/group"
 )
 
-// OffsetFetch, versions 1 to 10. Without transactions every offset is stable.
+// OffsetFetch, versions 1 to 10.
 
 const (
 	firstFetchWithGroupError = 2
@@ -24,7 +24,9 @@ func (s *Server) offsetFetch(op *controlOp, q *kmsg.OffsetFetchRequest) kmsg.Res
 		}
 	}
 	response := kmsg.NewPtrOffsetFetchResponse()
-	awaitGroups(s, op, ids, func(i int) *group.FetchOffsets { return &group.FetchOffsets{Version: q.Version, Request: q.Groups[i]} },
+	awaitGroups(s, op, ids, func(i int) *group.FetchOffsets {
+		return &group.FetchOffsets{Version: q.Version, OnlyStable: q.RequireStable, Request: q.Groups[i]}
+	},
 		func(f *group.FetchOffsets) { response.Groups = append(response.Groups, f.Response) })
 	if q.Version < firstFetchOfManyGroups {
 		op.compute(func() { flatten(q, response) })

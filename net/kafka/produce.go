@@ -19,6 +19,8 @@ import (
 const (
 	firstZstdProduce         = 7
 	firstStorageErrorProduce = 4
+	firstAbortableProduce    = 11
+	firstProduceThatJoins    = 12
 )
 
 // Two looks at the clock are over 1% of the work of a trivial request. So after a trivial leg that was
@@ -90,7 +92,7 @@ func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
 // refusal returns the error for a request that is wrong as a whole.
 func (op *produceOp) refusal() *kerr.Error {
 	q := &op.request
-	if q.TransactionalID == nil && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
+	if len(q.TransactionalID) == 0 && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
 		batch, ok := record.Next(p.Records)
 		return ok && batch.Transactional()
 	}) {
@@ -116,11 +118,14 @@ func (op *produceOp) split() {
 			case q.Acks < -1 || q.Acks > 1:
 				item.Reject(kerr.InvalidRequiredAcks, "")
 			case topic.Internal():
-				item.Reject(kerr.InvalidTopicException, "only the broker writes to "+cluster.OffsetsTopic)
+				item.Reject(kerr.InvalidTopicException, "only the broker writes to "+topic.Name)
 			default:
 				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
 				item.topic, item.index, item.AllInSync = topic, sent.Index, q.Acks == -1
 				item.Records, item.AllowZstd, item.Waiter = sent.Records, op.header.Version >= firstZstdProduce, leg
+				if item.TransactionalID = q.TransactionalID; op.header.Version >= firstProduceThatJoins {
+					item.Intent = partition.Join
+				}
 				leg.items = append(leg.items, item)
 			}
 		}
@@ -207,6 +212,9 @@ func (op *produceOp) respond() {
 		w.Topic(named.Name, named.ID, named.Partitions)
 		for range named.Partitions {
 			item := &op.items[next]
+			if item.Rejection.Code == kerr.TransactionAbortable && op.header.Version < firstAbortableProduce {
+				item.Rejection.Code = kerr.InvalidTxnState
+			}
 			w.Partition(&wire.ProduceResult{
 				Index: q.Partitions[next].Index, Err: forOldClients(item.Rejection.Code, op.header.Version < firstStorageErrorProduce),
 				BaseOffset: item.BaseOffset, LogAppendTime: item.LogAppendTime, LogStartOffset: item.LogStartOffset,

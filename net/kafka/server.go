@@ -21,14 +21,16 @@ import (
 	"pandad/reactor"
 	"pandad/reactor/meter"
 	"pandad/shard"
+	"pandad/txn"
 )
 
 // Server is one shard's conn.Protocol.
 type Server struct {
-	shard  *shard.Shard
-	node   *cluster.Node
-	groups *group.Service
-	apis   []servedAPI
+	shard        *shard.Shard
+	node         *cluster.Node
+	groups       *group.Service
+	transactions *txn.Service
+	apis         []servedAPI
 	// header is that of the request being started.
 	header wire.Header
 
@@ -42,14 +44,14 @@ type Server struct {
 }
 
 // NewServer returns the server of node's shard.
-func NewServer(node *cluster.Node, groups *group.Service) *Server {
+func NewServer(node *cluster.Node, groups *group.Service, transactions *txn.Service) *Server {
 	s := node.Shard
 	var apis []servedAPI
 	for _, row := range apiTable() {
 		apis = append(apis, servedAPI{row, new(timings)})
 	}
 	return &Server{
-		shard: s, node: node, groups: groups, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
+		shard: s, node: node, groups: groups, transactions: transactions, apis: apis, slowest: meter.Recent[slowRequest]{Period: slowPeriod},
 		produceLegs: newLegs[produceLeg](s.Count), fetchLegs: newLegs[fetchLeg](s.Count),
 		large:    largeTurns{limit: s.Memory.Replies.Limit() / 2},
 		sessions: newSessions(s, node.Settings.FetchSessionSlots),
@@ -80,7 +82,7 @@ const (
 )
 
 func apiTable() []api {
-	table := append(adminAPIs(), []api{
+	table := slices.Concat(adminAPIs(), transactionAPIs(), []api{
 		{kmsg.Produce, wire.MinProduceVersion, wire.MaxProduceVersion, anyFrame, (*Server).produce},
 		{kmsg.Fetch, wire.MinFetchVersion, wire.MaxFetchVersion, fetchFrame, (*Server).fetch},
 		{kmsg.ListOffsets, 1, 11, partitionFrame, control((*Server).listOffsets)},
@@ -103,7 +105,7 @@ func apiTable() []api {
 		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},
 		{kmsg.InitProducerID, 0, 5, smallFrame, control((*Server).initProducerID)},
 		{kmsg.OffsetForLeaderEpoch, 2, 4, partitionFrame, control((*Server).offsetForLeaderEpoch)},
-	}...)
+	})
 	slices.SortFunc(table, func(a, b api) int { return cmp.Compare(a.key, b.key) })
 	return table
 }

@@ -16,7 +16,7 @@ var (
 		"TestDirectPartitionPurge", "TestGroupETL", "TestGroupSimple", "TestHookPollStart", "TestIssue1034", "TestIssue325",
 		"TestIssue337", "TestIssue434", "TestIssue523", "TestIssue648", "TestIssue769", "TestIssue810", "TestIssue831", "TestIssue865",
 		"TestIssueFetchLargerThanBrokerMaxReadBytes", "TestIssueProduceSyncManualPartitionNegativeDoesNotPanic",
-		"TestPauseIssue489", "TestPauseIssueOct2023", "TestPing", "TestPooling", "TestUnknownGroupOffsetFetchPinned",
+		"TestPauseIssue489", "TestPauseIssueOct2023", "TestPing", "TestPooling", "TestTxnEtl", "TestUnknownGroupOffsetFetchPinned",
 	}
 	franzSkips = []string{
 		// SASL.
@@ -26,8 +26,6 @@ var (
 		// A broker that does not advertise Produce version 2. Kafka does, for librdkafka's sake.
 		"TestIssueProduceBrokerTooOldFailsRecords",
 	}
-	// This needs transactions, and does not skip itself without them.
-	franzExclusions = []string{"TestTxnEtl"}
 )
 
 var testVerdict = regexp.MustCompile(`^ *--- (PASS|FAIL|SKIP): (\S+)`)
@@ -38,7 +36,6 @@ func TestFranzGoSuite(t *testing.T) {
 	needFullRun(t)
 	binary := installed("go/kgo.test")
 	selection := func(names ...[]string) string { return "^(" + strings.Join(slices.Concat(names...), "|") + ")$" }
-	expectSame(t, "excluded tests that exist", start(t, binary, "-test.list", selection(franzExclusions)).finish(), franzExclusions)
 
 	b := deploy(t, anyBroker)
 	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none",

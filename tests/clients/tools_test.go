@@ -237,7 +237,7 @@ func testDumpLog(t *testing.T, tb toolbox) {
 	records := in.records(p)
 	b.Stop()
 
-	segments, err := filepath.Glob(filepath.Join(b.DataDir, "topics", fmt.Sprintf("%x-0", p.Topic.ID), "*.log"))
+	segments, err := filepath.Glob(filepath.Join(b.DataDir, "topics", fmt.Sprintf("%x-0*", p.Topic.ID), "*.log"))
 	check.NoError(t, err)
 	if len(segments) < 2 {
 		t.Fatalf("no segment is sealed: %v", segments)

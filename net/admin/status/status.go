@@ -68,6 +68,8 @@ type Shard struct {
 	Elections   int64           `json:"elections"`
 	FollowerLag map[int32]int64 `json:"follower_lag,omitempty"`
 
+	Transactions Transactions `json:"transactions"`
+
 	// APIs has the requests of the shard's connections, for each API that has had one.
 	APIs []API `json:"apis"`
 
@@ -76,6 +78,16 @@ type Shard struct {
 	HotClients    []HotClient    `json:"hot_clients"`
 	// Slowest are the slowest requests of about the last minute, at most ten, slowest first.
 	Slowest []Request `json:"slowest"`
+}
+
+// Transactions are those that a shard coordinates.
+type Transactions struct {
+	// CommitTime runs from an EndTxn until its records are visible. Aborts is by cause.
+	CommitTime meter.Histogram  `json:"commit_time"`
+	Aborts     map[string]int64 `json:"aborts"`
+	// Oldest is the age of the oldest open one.
+	Open   int           `json:"open"`
+	Oldest time.Duration `json:"oldest"`
 }
 
 // Group is the time of one task group.
