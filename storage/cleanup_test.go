@@ -41,11 +41,14 @@ func (r *rig) putIn(m *model, size int, keys ...int) {
 	for _, key := range keys {
 		records = append(records, record.Record{Key: fmt.Append(nil, key), Value: slices.Grow([]byte(nil), size)[:size]})
 	}
+	r.putBatch(m, record.AppendBatch(nil, r.world.WallTime().UnixMilli(), records...))
+}
+
+func (r *rig) putBatch(m *model, batch record.Batch) {
 	r.run(func(f *reactor.Flow) {
 		check.NoError(r.t, AwaitReady(f, func(retry reactor.Task) error {
 			err := m.log.Admit(retry)
 			if err == nil {
-				batch := record.Batch(record.AppendBatch(nil, r.world.WallTime().UnixMilli(), records...))
 				batch.Stamp(m.log.NextOffset(), 1)
 				m.sent = append(m.sent, batch)
 				m.log.Append(batch)

@@ -18,6 +18,7 @@ import (
 	"pandad/cmd/pandad/start"
 	"pandad/cmd/pandad/top"
 	"pandad/cmd/pandad/topic"
+	"pandad/cmd/pandad/txn"
 )
 
 const (
@@ -43,7 +44,7 @@ func run() (exitCode int) {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("pandad {{.Version}}\n")
-	root.AddCommand(start.Command(), dev.Command(), topic.Command(), cluster.Command(), bench.Command(), &cobra.Command{
+	root.AddCommand(start.Command(), dev.Command(), topic.Command(), cluster.Command(), txn.Command(), bench.Command(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
