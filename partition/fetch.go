@@ -101,7 +101,8 @@ func (p *Partition) locate(q *Fetch, result *Fetched) bool {
 		return false
 	}
 	// An offset past the end is in range if the log reaches it; there is just nothing to read yet.
-	return q.Offset < p.end(q.OnlyCommitted) || q.Offset == result.HighWatermark && q.Offset == result.StableOffset
+	end := p.end(q.OnlyCommitted)
+	return q.Offset < end || q.Offset == end && end == result.HighWatermark
 }
 
 // Watcher is told that a fetch may get a different answer. It must not call the partition back.

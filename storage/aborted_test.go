@@ -20,7 +20,7 @@ func (r *rig) writeTransactions(random *rand.Rand, steps int) (aborted []Abort, 
 		offset int64
 	}
 	open, values := make([][]written, 4), map[string]int64{}
-	for step := 0; step < steps+len(open); step++ {
+	for step := range steps + len(open) {
 		id, next, now := random.IntN(len(open)), r.models[0].log.NextOffset(), r.world.WallTime().UnixMilli()
 		if step >= steps {
 			id = step - steps

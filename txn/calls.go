@@ -113,7 +113,7 @@ func (s *Service) AwaitEnd(f *reactor.Flow, id string, p Producer, commit, versi
 func (t *transaction) outcome(p Producer, commit, version2 bool) *kerr.Error {
 	ended := t.phase == committed || t.phase == aborted
 	switch {
-	case !t.is(p) && !(version2 && ended && t.was(p)):
+	case !t.is(p) && (!version2 || !ended || !t.was(p)):
 		return kerr.ProducerFenced
 	case !ended || version2 && t.is(p):
 		return kerr.InvalidTxnState
