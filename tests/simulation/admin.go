@@ -125,3 +125,14 @@ func (c *client) deleteTopic(t *topic) {
 		c.retryChange("DeleteTopics", t, code)
 	}
 }
+
+// configure changes settings of a topic. Each is "name=value".
+func (c *client) configure(name string, settings []string) {
+	alter := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		alter.Configs = append(alter.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Value: &value})
+	}
+	insist(c, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{alter}},
+		func(reply *kmsg.IncrementalAlterConfigsResponse) int16 { return reply.Resources[0].ErrorCode })
+}

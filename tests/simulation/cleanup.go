@@ -149,13 +149,7 @@ func (c *client) keepLedger(l *ledger, turn int) {
 	}
 	name := fmt.Sprint("cleaned-", turn)
 	id := c.awaitCreation(name, 1)
-	alter := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name}
-	for _, setting := range l.settings {
-		key, value, _ := strings.Cut(setting, "=")
-		alter.Configs = append(alter.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: key, Value: &value})
-	}
-	insist(c, &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{alter}},
-		func(reply *kmsg.IncrementalAlterConfigsResponse) int16 { return reply.Resources[0].ErrorCode })
+	c.configure(name, l.settings)
 	l.partition = c.topicCreated(name, id, 1, true).partitions[0]
 
 	for keys := c.spread(1, 60); ; c.rest(100*time.Microsecond, 100*time.Millisecond) {

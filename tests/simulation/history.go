@@ -21,6 +21,7 @@ type history struct {
 	// mayReturn has the names of topics with a request to create them that may still be on its way.
 	mayReturn []string
 	groupHistory
+	transactionHistory
 }
 
 func (h *history) failf(format string, args ...any) {

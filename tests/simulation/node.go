@@ -76,6 +76,9 @@ func (m *machine) start() {
 	plan.Settings.Topic.SegmentBytes = s.spread[int64](maxBatchBytes+2<<10, 256<<10) // a batch must fit in a segment
 	plan.Settings.Group.OffsetsPartitions = s.between[int32](1, 4)
 	plan.Settings.Group.InitialRebalanceDelay, plan.Settings.Group.ConsumerAssignmentInterval = s.pick(0, 20*time.Millisecond), s.pick(0, 50*time.Millisecond)
+	if s.transactional {
+		s.tuneTransactions(&plan.Settings.Transactions)
+	}
 	s.milestonef("%s: start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
 		m, len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
@@ -101,8 +104,10 @@ func (n *node) moveNowAndThen(assembly *broker.Assembly, count int) {
 		if usable := n.livePartitions(true); n.ready && len(usable) > 0 {
 			p := n.pick(usable...)
 			id, index := p.topic.id, p.index
-			if t := n.offsetsTopic; t != nil && n.oneIn(2) {
-				id, index = t.TopicID, n.pick(t.Partitions...).Partition
+			for _, t := range n.internalTopics() {
+				if n.oneIn(2) {
+					id, index = t.TopicID, n.pick(t.Partitions...).Partition
+				}
 			}
 			assembly.Move(id, index, n.between(0, len(assembly.Shards)-1))
 			count--

@@ -46,12 +46,19 @@ func (c *client) findCoordinator() {
 	for len(c.topics) < c.permanentTopics {
 		c.backOff()
 	}
-	for c.offsetsTopic == nil {
-		if reply := call[*kmsg.FindCoordinatorResponse](c, raw.FindCoordinator(3, c.name)); reply == nil || c.unavailable("FindCoordinator", reply.ErrorCode) {
+	if c.offsetsTopic == nil {
+		c.offsetsTopic = c.awaitInternalTopic(raw.OffsetsTopic, groupKey)
+	}
+}
+
+// awaitInternalTopic has one made by asking for a coordinator of its kind.
+func (c *client) awaitInternalTopic(name string, kind keyKind) *kmsg.MetadataResponseTopic {
+	for {
+		if reply := call[*kmsg.FindCoordinatorResponse](c, kind.find(c.name)); reply == nil || c.unavailable("FindCoordinator", reply.ErrorCode) {
 			continue
 		}
-		if reply := call[*kmsg.MetadataResponse](c, raw.Metadata(raw.MetadataVersion, raw.OffsetsTopic)); reply != nil && len(reply.Topics[0].Partitions) > 0 {
-			c.offsetsTopic = &reply.Topics[0]
+		if reply := call[*kmsg.MetadataResponse](c, raw.Metadata(raw.MetadataVersion, name)); reply != nil && len(reply.Topics[0].Partitions) > 0 {
+			return &reply.Topics[0]
 		}
 	}
 }

@@ -72,8 +72,10 @@ func (s *scenario) reassignSome() bool {
 	for _, p := range s.livePartitions(false) {
 		partitions = append(partitions, p.wireName())
 	}
-	if t := s.offsetsTopic; t != nil && !s.thin {
-		partitions = append(partitions, named(raw.OffsetsTopic, s.pick(t.Partitions...).Partition))
+	for _, t := range s.internalTopics() {
+		if !s.thin {
+			partitions = append(partitions, named(*t.Topic, s.pick(t.Partitions...).Partition))
+		}
 	}
 	if len(partitions) == 0 {
 		return false

@@ -33,21 +33,31 @@ func (c *client) steer(request kmsg.Request) {
 	case *kmsg.DeleteRecordsRequest:
 		c.seekLeader(named(r.Topics[0].Topic, r.Topics[0].Partitions[0].Partition))
 	case *kmsg.OffsetCommitRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.OffsetFetchRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.JoinGroupRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.SyncGroupRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.HeartbeatRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.LeaveGroupRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
 	case *kmsg.ConsumerGroupHeartbeatRequest:
-		c.seekCoordinator(r.Group)
+		c.seekCoordinator(r.Group, groupKey)
+	case *kmsg.TxnOffsetCommitRequest:
+		c.seekCoordinator(r.Group, groupKey)
+	case *kmsg.AddPartitionsToTxnRequest:
+		c.seekCoordinator(r.TransactionalID, transactionKey)
+	case *kmsg.AddOffsetsToTxnRequest:
+		c.seekCoordinator(r.TransactionalID, transactionKey)
+	case *kmsg.EndTxnRequest:
+		c.seekCoordinator(r.TransactionalID, transactionKey)
 	default:
-		if c.oneIn(3) { // or a broker that is cut off would keep the client
+		if init, ok := r.(*kmsg.InitProducerIDRequest); ok && init.TransactionalID != nil {
+			c.seekCoordinator(*init.TransactionalID, transactionKey)
+		} else if c.oneIn(3) { // or a broker that is cut off would keep the client
 			c.aim(nil)
 		}
 	}
@@ -145,17 +155,34 @@ func (c *client) replicasOf(p *partition) (replicas []*machine) {
 	return slices.DeleteFunc(c.brokers(), func(m *machine) bool { return !slices.Contains(ids, m.id) })
 }
 
-func (c *client) seekCoordinator(group string) {
-	if c.coordinators[group] == nil {
-		reply := call[*kmsg.FindCoordinatorResponse](c, raw.FindCoordinator(3, group))
+// keyKind is what a coordinator is sought for. No group has the name of a transactional id.
+type keyKind int8
+
+const (
+	groupKey keyKind = iota
+	transactionKey
+)
+
+func (kind keyKind) find(key string) *kmsg.FindCoordinatorRequest {
+	request := raw.FindCoordinator(3, key)
+	request.CoordinatorType = int8(kind)
+	return request
+}
+
+func (c *client) seekCoordinator(key string, kind keyKind) {
+	if !c.clustered {
+		return
+	}
+	if c.coordinators[key] == nil {
+		reply := call[*kmsg.FindCoordinatorResponse](c, kind.find(key))
 		if reply != nil && reply.ErrorCode == 0 {
 			if c.coordinators == nil {
 				c.coordinators = map[string]*machine{}
 			}
-			c.coordinators[group] = c.machineAt(reply.Host)
+			c.coordinators[key] = c.machineAt(reply.Host)
 		}
 	}
-	c.aim(c.coordinators[group])
+	c.aim(c.coordinators[key])
 }
 
 // watchForSilence hangs up on a broker of a cluster that takes too long over the oldest request, unless stop is called.

@@ -52,6 +52,7 @@ type scenario struct {
 	*machine
 	machines []*machine
 	clusterState
+	transactionState
 
 	clients   []*client
 	producers []*producer
@@ -59,7 +60,8 @@ type scenario struct {
 	members   []*member
 
 	offsetGroups []string
-	offsetsTopic *kmsg.MetadataResponseTopic // nil until it is known to exist
+	// The internal topics are nil until they are known to exist.
+	offsetsTopic, transactionsTopic *kmsg.MetadataResponseTopic
 
 	permanentTopics int
 	quota           int // produce requests yet to be made
@@ -113,6 +115,10 @@ func newScenario(seed uint64, verbose io.Writer) *scenario {
 	world.Scheduling.StallOneIn = s.pick(0, 50, 1000)
 	s.machine = s.addMachine()
 	return s
+}
+
+func (s *scenario) internalTopics() []*kmsg.MetadataResponseTopic {
+	return slices.DeleteFunc([]*kmsg.MetadataResponseTopic{s.offsetsTopic, s.transactionsTopic}, func(t *kmsg.MetadataResponseTopic) bool { return t == nil })
 }
 
 func (s *scenario) abortf(format string, args ...any) {
