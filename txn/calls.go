@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -71,13 +72,18 @@ func (s *Service) awaitWith(f *reactor.Flow, id string, p Producer, step func(*t
 	})
 }
 
-// AwaitAdd makes partitions part of p's transaction.
+// AwaitAdd makes partitions part of p's transaction. It returns once they have the markers of the earlier ones: in
+// version 1 the epoch stays, so until then a partition would take the next batch for the last transaction's.
 func (s *Service) AwaitAdd(f *reactor.Flow, id string, p Producer, partitions []replica.Address) *kerr.Error {
 	return s.awaitWith(f, id, p, func(t *transaction, k *call) {
-		if t.is(p) {
-			t.answer(k, t.join(partitions...))
-		} else {
+		if !t.is(p) {
 			t.answer(k, kerr.ProducerFenced)
+		} else if code := t.join(partitions...); code != nil || !slices.ContainsFunc(partitions, func(at replica.Address) bool { return t.owing(at) != nil }) {
+			t.answer(k, code)
+		} else if t.c.shard.Now() >= k.deadline {
+			k.finish(kerr.ConcurrentTransactions)
+		} else {
+			t.park(k)
 		}
 	})
 }

@@ -273,4 +273,5 @@ func (t *transaction) onMarked(d *decision, m *member) {
 		delete(t.questions, m.Address)
 		t.c.onQuestion(q)
 	}
+	t.unpark()
 }

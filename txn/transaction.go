@@ -36,7 +36,7 @@ type transaction struct {
 
 	// sealing is the commit whose deferred members have not all said where their batches end.
 	sealing *decision
-	// parked calls wait for an outcome, and a partition's question for its marker.
+	// parked calls wait for an outcome or for markers, and a partition's question for its marker.
 	parked    []*call
 	questions map[replica.Address]*message
 
