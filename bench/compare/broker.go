@@ -39,6 +39,7 @@ type broker struct {
 type node struct {
 	dir     string
 	command []string
+	admin   string // a pandad's HTTP address
 	process *child.Process
 }
 

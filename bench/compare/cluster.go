@@ -28,8 +28,12 @@ var clusterOrder = []struct {
 	warmRound time.Duration
 }{{"latency-1000", 14 * time.Second}, {"bulk", 1500 * time.Millisecond}, {"keyed", 5 * time.Second}}
 
+func isCluster(section string) bool {
+	return section == report.Cluster || section == report.ClusterTransactions
+}
+
 func nodesIn(section string) int {
-	if section == report.Cluster {
+	if isCluster(section) {
 		return clusterNodes
 	}
 	return 1
@@ -83,7 +87,7 @@ func (s *stage) memberFlags(peerPorts []string, index int) []string {
 func (s *stage) noteCluster() {
 	s.note("Three nodes of each broker share one disk and one memory limit. Topics have three replicas and min.insync.replicas=2, and a run begins once all are in sync. " +
 		"CPU and memory are sums over the nodes. Kafka's heap and threads are those of each node.")
-	if s.startsKafka() {
+	if s.startsKafka() && s.section.Name == report.Cluster {
 		s.note("Kafka keeps one topic for all its runs of keyed. It warms up for up to twelve longer rounds of each scenario, with its compilers at a higher priority.")
 	}
 	s.note("Each pandad has one shard and %s; the shards are pinned to the CPUs in turn. These nodes idle between their turns, and are not suspended.",

@@ -9,14 +9,16 @@ import (
 
 // kafkaDefaults are Kafka's settings in each section. docs/performance.md has those that did worse.
 var kafkaDefaults = map[string]kafkaSettings{
-	report.Throughput: {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Latency:    {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.SlowFlush:  {heap: "6g", networkThreads: 1, ioThreads: 1},
-	report.Clients:    {heap: "1g", networkThreads: 1, ioThreads: 1},
-	report.Operations: {heap: "3g", networkThreads: 1, ioThreads: 1, properties: "group.initial.rebalance.delay.ms=0"},
-	report.Shared:     {heap: "2g", networkThreads: 2, ioThreads: 2},
-	report.Cluster:    {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum},
-	report.Start:      {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
+	report.Throughput:          {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Latency:             {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.SlowFlush:           {heap: "6g", networkThreads: 1, ioThreads: 1},
+	report.Clients:             {heap: "1g", networkThreads: 1, ioThreads: 1},
+	report.Operations:          {heap: "3g", networkThreads: 1, ioThreads: 1, properties: "group.initial.rebalance.delay.ms=0"},
+	report.Shared:              {heap: "2g", networkThreads: 2, ioThreads: 2},
+	report.Cluster:             {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum},
+	report.Transactions:        {heap: "3g", networkThreads: 1, ioThreads: 1},
+	report.ClusterTransactions: {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum + " " + replicatedTransactions},
+	report.Start:               {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
 // promptCleanup makes Kafka start a clean-up at once. Its dedupe buffer is as shipped, and holds five million keys.
@@ -33,14 +35,16 @@ type pace struct {
 }
 
 var paces = map[string]pace{
-	report.Throughput: {5, 1500 * time.Millisecond},
-	report.Latency:    {5, 2000 * time.Millisecond},
-	report.SlowFlush:  {5, 1200 * time.Millisecond},
-	report.Clients:    {5, 1500 * time.Millisecond},
-	report.Operations: {5, 1200 * time.Millisecond},
-	report.Shared:     {5, 1200 * time.Millisecond},
-	report.Cluster:    {5, 2000 * time.Millisecond},
-	report.Start:      {5, time.Second}, // the window is the idle time before memory is read
+	report.Throughput:          {5, 1500 * time.Millisecond},
+	report.Latency:             {5, 2000 * time.Millisecond},
+	report.SlowFlush:           {5, 1200 * time.Millisecond},
+	report.Clients:             {5, 1500 * time.Millisecond},
+	report.Operations:          {5, 1200 * time.Millisecond},
+	report.Shared:              {5, 1200 * time.Millisecond},
+	report.Cluster:             {5, 2000 * time.Millisecond},
+	report.Transactions:        {5, 1200 * time.Millisecond},
+	report.ClusterTransactions: {5, 1200 * time.Millisecond},
+	report.Start:               {5, time.Second}, // the window is the idle time before memory is read
 }
 
 var quickPace = pace{1, time.Second}

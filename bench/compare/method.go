@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"pandad/bench/load"
+	"pandad/bench/report"
 )
 
 // The report's account of the method, for each part that was in use.
@@ -33,6 +34,18 @@ var kafkaMethod = []string{
 		strconv.Itoa(flushingIOThreads) + " IO threads, so that its flushes overlap. Flushing is turned on after a run's unmeasured writes, such as a backlog.",
 	"Before each scenario, a broker repeats it until its compilers use under 3% of the time and its memory stops growing, for at most twelve rounds at first and five after that (fewer with --quick, or as --warm-rounds says). Kafka's compilers run on the load's CPU, apart from the measured windows of latency and of the Java client; what they still take of a measured window is in the tables of costs. " +
 		"Memory for Kafka's page cache is touched before each of its closed-loop runs and freed just ahead of need, so that Kafka does not pay for a virtual machine's first touches.",
+}
+
+var transactionMethod = []string{
+	"Producers speak version 2 of the protocol (Produce v12, EndTxn v5), each commits back to back, and a transaction's first produce is answered before its others are sent. " +
+		"A request refused with CONCURRENT_TRANSACTIONS is repeated at once, as by a Java client with retry.backoff.ms=0; its default is 100 ms. " +
+		"Kafka also retries such a produce by itself, after add.partitions.to.txn.retry.backoff.ms, which is 20 ms as shipped.",
+	"A transaction counts if it begins within the window, and is visible once a read_committed consumer that long-polls has all of its records. " +
+		"After the window each producer aborts one and commits another. The consumer must get exactly the committed records. The imports are read back afterwards.",
+	report.PandadDeferring + " is the same broker, with transaction.flush=commit on the topic. Flushes are the rise of " + flushMetric + " on all nodes: " +
+		"those of journals, which concurrent transactions share, without the segment writes that go in parallel with one.",
+	"Kafka first warms up for up to six longer rounds, with " + strconv.Itoa(crowd) + " times the producers if the transactions are small, and then for up to " +
+		strconv.Itoa(transactionRounds) + " rounds of each scenario.",
 }
 
 var operationMethod = map[load.Headline]string{

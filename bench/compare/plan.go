@@ -16,11 +16,14 @@ import (
 )
 
 // The sections after Operations start their own brokers, and so do not meet the topics that it keeps.
-var sectionOrder = []string{report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Operations, report.Shared, report.Cluster, report.Start}
+var sectionOrder = []string{
+	report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Transactions, report.Operations,
+	report.Shared, report.Cluster, report.ClusterTransactions, report.Start,
+}
 
 // needsOwnBrokers says that a section starts its brokers in a way of its own.
 func needsOwnBrokers(section string) bool {
-	return section == report.SlowFlush || section == report.Shared || section == report.Cluster || section == report.Start
+	return section == report.SlowFlush || section == report.Shared || isCluster(section) || section == report.Start
 }
 
 // relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
@@ -51,6 +54,8 @@ func catalogue() map[string][]job {
 		switch {
 		case scenario.Headline.IsOperation():
 			jobs[report.Operations] = append(jobs[report.Operations], job{label: scenario.Name, scenario: scenario})
+		case slices.Contains(transactionOrder, scenario.Name):
+			jobs[report.Transactions] = append(jobs[report.Transactions], job{label: scenario.Name, scenario: scenario})
 		case scenario.Client != load.ClientGenerator:
 			jobs[report.Clients] = append(jobs[report.Clients], job{label: scenario.Name, scenario: scenario})
 		case scenario.Headline == load.EndToEndLatency:
@@ -70,10 +75,17 @@ func catalogue() map[string][]job {
 	jobs[report.Clients] = append(jobs[report.Clients], job{label: javaLabel, scenario: javaScenario})
 	jobs[report.Shared], jobs[report.SlowFlush] = jobs[report.Throughput], jobs[report.Latency]
 	jobs[report.Cluster] = clusterJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
+	jobs[report.Transactions] = transactionJobs(jobs[report.Transactions], 1)
+	jobs[report.ClusterTransactions] = transactionJobs(jobs[report.Transactions], clusterNodes)
 	return jobs
 }
 
 func (j job) timesRecords() bool { return j.scenario.Rate > 0 && j.scenario.BacklogBytes == 0 }
+
+// timesTransactions says that they are small, so that a delay of the load's own would show.
+func (j job) timesTransactions() bool {
+	return j.scenario.ProducesPerTransaction == 1 && j.scenario.RecordsPerBatch == 1
+}
 
 func (j job) requestBytes() int {
 	return j.scenario.BatchesPerRequest * j.scenario.RecordsPerBatch * j.scenario.RecordBytes
@@ -94,6 +106,8 @@ func (o *options) plan() (plan []plannedSection, err error) {
 		home := report.Throughput
 		if scenario.Headline.IsOperation() {
 			home = report.Operations
+		} else if scenario.Transactional() {
+			home = report.Transactions
 		}
 		jobs[home] = append(slices.Clip(jobs[home]), j)
 		jobs[report.Shared] = jobs[report.Throughput]

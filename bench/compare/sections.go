@@ -19,14 +19,16 @@ import (
 )
 
 var titles = map[string]string{
-	report.Throughput: "Throughput",
-	report.Latency:    "Latency, produce to consume",
-	report.SlowFlush:  "Latency with 1 ms added to each flush",
-	report.Clients:    "Ordinary clients",
-	report.Operations: "Groups, clean-up and partitions",
-	report.Shared:     "Broker and load sharing all cores",
-	report.Cluster:    "Three brokers, three replicas",
-	report.Start:      "Start and idle memory",
+	report.Throughput:          "Throughput",
+	report.Latency:             "Latency, produce to consume",
+	report.SlowFlush:           "Latency with 1 ms added to each flush",
+	report.Clients:             "Ordinary clients",
+	report.Operations:          "Groups, clean-up and partitions",
+	report.Shared:              "Broker and load sharing all cores",
+	report.Cluster:             "Three brokers, three replicas",
+	report.Transactions:        "Transactions",
+	report.ClusterTransactions: "Transactions on three brokers, three replicas",
+	report.Start:               "Start and idle memory",
 }
 
 // runSection sets the machine up for a section, runs it and takes it all down.
@@ -36,7 +38,7 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
 	}
 	c.results.Sections = append(c.results.Sections, s.section)
-	if p.name == report.Operations || p.name == report.Shared || p.name == report.Cluster || p.name == report.Start {
+	if p.name == report.Operations || p.name == report.Shared || p.name == report.Cluster || p.name == report.Start || isTransactions(p.name) {
 		s.players = slices.DeleteFunc(slices.Clone(s.players), func(c contender) bool { return c.name == report.KafkaFlushing })
 	}
 	for _, b := range c.brokers {
@@ -49,10 +51,10 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		}
 	}
 	switch p.name {
-	case report.Shared, report.Cluster:
+	case report.Shared, report.Cluster, report.ClusterTransactions:
 		s.brokerCPUs = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.brokerCPUs, c.loadCPUs))))
 		s.loadCPUs = s.brokerCPUs
-		if p.name == report.Cluster {
+		if isCluster(p.name) {
 			s.noteCluster()
 		} else {
 			s.note("pandad runs a shard on each CPU.")
@@ -101,6 +103,8 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 		return s.runStarts(ctx, jobs[0])
 	case report.Operations:
 		s.noteOperations(jobs)
+	case report.Transactions, report.ClusterTransactions:
+		s.section.Notes = append(s.section.Notes, transactionMethod...)
 	}
 	for _, j := range jobs {
 		for _, c := range s.players {
@@ -108,7 +112,7 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 				return err
 			}
 		}
-		if err := s.alternate(ctx, j, s.players); err != nil {
+		if err := s.alternate(ctx, j, s.playersOf(j)); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,6 +53,8 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 	name := c.name
 	if c.isKafka() {
 		name = report.Kafka
+	} else if name == report.PandadDeferring {
+		name = report.Pandad
 	}
 	if b := s.brokers[name]; b != nil {
 		if b.death() == nil && (!b.isKafka || b.settings == settings) {
@@ -105,6 +108,7 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 			n.command = scheduled(s.brokerCPUs, brokerNice, command...)
 			continue
 		}
+		n.admin = loopback(adminPorts[i])
 		// pandad raises its own priority.
 		n.command = slices.Concat(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
 			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i]), s.memberFlags(peerPorts, i), c.flags)
@@ -120,6 +124,7 @@ type turn struct {
 	contender contender
 	broker    *broker
 	meter     *machine.Meter
+	flushes   int64 // within the window, once that has closed
 	// stopSupply ends the supply of memory for the page cache.
 	stopSupply func()
 }
@@ -132,7 +137,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 		return run, err
 	}
 	// Single records need little page cache, and the supplier would delay the thread that times them.
-	if c.isKafka() && (!j.timesRecords() || j.cleansUp()) {
+	if c.isKafka() && (!j.timesRecords() || j.cleansUp()) && !j.timesTransactions() {
 		supplying, stop := context.WithCancel(ctx)
 		t.stopSupply = stop
 		var supplier sync.WaitGroup
@@ -167,7 +172,7 @@ func (s *stage) play(ctx context.Context, c contender, j job) (run report.Run, e
 	case failure != nil:
 		run.Failure = errors.Join(failure, t.broker.death()).Error()
 	default:
-		run.Load = &result
+		run.Load, run.Flushes = &result, t.flushes
 		if t.meter != nil {
 			run.Usage = &t.meter.Usage
 		}
@@ -184,10 +189,24 @@ func (t *turn) topicSettings() map[string]string {
 
 func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
 	options := load.Options{Brokers: t.broker.addresses, LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
+	options.TopicSettings = map[string]string{}
+	if t.contender.name == report.PandadDeferring {
+		options.TopicSettings["transaction.flush"] = "commit"
+	}
+	if j.scenario.Transactional() && t.broker.isChild() && !t.broker.isKafka {
+		countFlushes := func() error {
+			total, err := t.broker.flushes(ctx)
+			t.flushes = total - t.flushes
+			return err
+		}
+		options.BeforeWindow = func() error { return errors.Join(countFlushes(), t.openWindow()) }
+		options.AfterWindow = func() error { return errors.Join(t.closeWindow(), countFlushes()) }
+	}
 	switch {
 	case !t.broker.isChild():
-	case t.section.Name == report.Cluster:
-		options.ReplicationFactor, options.TopicSettings, options.Timeout = clusterNodes, replicatedTopic, clusterTimeout
+	case isCluster(t.section.Name):
+		options.ReplicationFactor, options.Timeout = clusterNodes, clusterTimeout
+		maps.Copy(options.TopicSettings, replicatedTopic)
 		// Kafka would spend most of the section making and deleting replicas.
 		if j.last && t.broker.isKafka {
 			options.KeptTopics = keptTopics
@@ -256,6 +275,8 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	rehearsal, rounds := j.rehearsal(rounds)
 	if s.section.Name == report.Cluster {
 		rehearsal, rounds = j.clusterRehearsal(b.isKafka)
+	} else if isTransactions(s.section.Name) {
+		rehearsal, rounds = j.transactionRehearsal(b, nodesIn(s.section.Name))
 	}
 	if b.isKafka {
 		rounds = cmp.Or(s.warmRounds, rounds)
@@ -264,7 +285,7 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	switch {
 	case !b.isKafka:
 		rehearsal.scenario.Duration /= 2
-	case s.section.Name == report.Cluster:
+	case isCluster(s.section.Name):
 		// No CPU is spare, so the compilers go first.
 		machine.MoveCompilers(b.pids(), s.brokerCPUs, brokerNice-5)
 		defer machine.MoveCompilers(b.pids(), s.brokerCPUs, brokerNice)

@@ -23,6 +23,8 @@ const (
 	baseSequenceAt  = 53
 )
 
+const transactionalFlag = 0x10
+
 // templateCount different bodies take turns, so that a body stored under
 // another batch's header is likely to fail its checksum.
 const templateCount = 3
@@ -67,12 +69,16 @@ func newTemplate(s Scenario, random *rand.ChaCha8) (*template, error) {
 			return nil, fmt.Errorf("cannot compress the records with %s", s.Compression)
 		}
 	}
+	attributes := int16(codec)
+	if s.Transactional() {
+		attributes |= transactionalFlag
+	}
 	const uncountedBytes = 12 // the base offset and the length itself
 	header := kmsg.RecordBatch{
 		Length:               int32(record.HeaderSize - uncountedBytes + len(body)),
 		PartitionLeaderEpoch: -1,
 		Magic:                2,
-		Attributes:           int16(codec),
+		Attributes:           attributes,
 		LastOffsetDelta:      int32(s.RecordsPerBatch - 1),
 		NumRecords:           int32(s.RecordsPerBatch),
 	}

@@ -11,7 +11,7 @@ import (
 // An answer takes the body of a reply, which it borrows, and the time at which the reply was whole.
 type answer func(body []byte, now time.Duration) error
 
-// caller is a connection for any request. It sends again only when all its requests are answered.
+// caller is a connection for any request. Its own methods send again only when all its requests are answered.
 type caller struct {
 	*socket
 	frame  []byte

@@ -71,15 +71,25 @@ func sequenceAfter(records int64) int32 { return int32(records & math.MaxInt32) 
 
 func recordCount(batch record.Batch) int64 { return int64(batch.LastOffsetDelta()) + 1 }
 
+// advance checks that a batch is whole, and the partition's next.
+func (c *checker) advance(partition int32, batch record.Batch) error {
+	offset := c.offsets[partition]
+	if !batch.Intact() {
+		return violation(partition, "the batch at offset %d is corrupt: its CRC does not match", offset)
+	}
+	if batch.BaseOffset() != offset {
+		return violation(partition, "offset %d came where %d was next", batch.BaseOffset(), offset)
+	}
+	c.offsets[partition] = batch.NextOffset()
+	return nil
+}
+
 // check takes a partition's next batch. It returns who wrote it, and how many
 // records they had written to the partition before.
 func (c *checker) check(partition int32, batch record.Batch) (from *source, earlier int64, err error) {
 	offset := c.offsets[partition]
-	if !batch.Intact() {
-		return nil, 0, violation(partition, "the batch at offset %d is corrupt: its CRC does not match", offset)
-	}
-	if batch.BaseOffset() != offset {
-		return nil, 0, violation(partition, "offset %d came where %d was next", batch.BaseOffset(), offset)
+	if err := c.advance(partition, batch); err != nil {
+		return nil, 0, err
 	}
 	from = c.ledger.byIdentity[identity{batch.ProducerID(), batch.ProducerEpoch()}]
 	if from == nil {
@@ -94,7 +104,6 @@ func (c *checker) check(partition int32, batch record.Batch) (from *source, earl
 		return nil, 0, violation(partition, "records are %s: offset %d has sequence %d of producer %d, where %d was next", fault, offset, got, from.number, want)
 	}
 	c.seen[from.number][partition] += recordCount(batch)
-	c.offsets[partition] = batch.NextOffset()
 	return from, earlier, nil
 }
 

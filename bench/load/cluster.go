@@ -16,7 +16,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const retryPause = 20 * time.Millisecond
+const (
+	retryPause               = 20 * time.Millisecond
+	transactionTimeoutMillis = 60_000 // the Java client's
+)
 
 // cluster sets a run up and takes it down, through an ordinary client.
 type cluster struct {
@@ -105,9 +108,12 @@ func (c *cluster) retry(parent context.Context, step func(context.Context) error
 	}
 }
 
-func (c *cluster) initProducer(ctx context.Context) (who identity, err error) {
+// initProducer takes nil for a producer without transactions.
+func (c *cluster) initProducer(ctx context.Context, transactionalID *string) (who identity, err error) {
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID, request.TransactionTimeoutMillis = transactionalID, transactionTimeoutMillis
 	err = c.retry(ctx, func(ctx context.Context) error {
-		reply, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, c.client)
+		reply, err := request.RequestWith(ctx, c.client)
 		if err != nil {
 			return err
 		}

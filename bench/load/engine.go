@@ -56,8 +56,10 @@ type engine struct {
 	readers      []*reader
 	checkers     []*checker
 	callers      []*caller
+	transactors  []*transactor
+	auditor      *auditor // nil without transactions
 
-	closedLoop bool // writers and committers send whenever they may
+	closedLoop bool // writers, committers and transactors send whenever they may
 	schedule   schedule
 	owed       int64 // requests granted and not yet answered
 	spent      int64 // bytes, of the scenario's limit

@@ -101,6 +101,14 @@ func (m *meter) received(due, now time.Duration, batch record.Batch) {
 	}
 }
 
+// revealed takes a transaction once the consumer has all of it.
+func (m *meter) revealed(began, now time.Duration) {
+	if m.covers(began) && m.result.Scenario.Consumers > 0 {
+		m.result.EndToEnd.Record(now-began, 1)
+		m.plot(began, now, 1)
+	}
+}
+
 func (m *meter) plot(due, now time.Duration, records int64) {
 	for (due-m.start)/m.slice >= seriesPoints {
 		m.slice *= 2

@@ -71,16 +71,16 @@ const (
 
 // appendFetch asks for partitions from their offsets. It starts the list at
 // another one each time, since a full reply leaves out the last.
-func appendFetch(dst []byte, correlation int32, topic string, partitions []int32, offsets []int64) []byte {
+func appendFetch(dst []byte, correlation int32, topic string, partitions []int32, offsets []int64, committed bool) []byte {
 	start := len(dst)
 	dst = appendRequestHeader(dst, kmsg.Fetch, fetchVersion)
 	dst = kbin.AppendInt32(dst, null) // replica id
 	dst = kbin.AppendInt32(dst, fetchWaitMillis)
 	dst = kbin.AppendInt32(dst, 1) // min bytes
 	dst = kbin.AppendInt32(dst, fetchReplyBytes)
-	dst = kbin.AppendInt8(dst, 0)     // read uncommitted
-	dst = kbin.AppendInt32(dst, 0)    // session id
-	dst = kbin.AppendInt32(dst, null) // session epoch: no session
+	dst = kbin.AppendBool(dst, committed) // isolation level
+	dst = kbin.AppendInt32(dst, 0)        // session id
+	dst = kbin.AppendInt32(dst, null)     // session epoch: no session
 	dst = appendOnlyTopic(dst, topic, len(partitions))
 	first := int(uint32(correlation)) * (fetchReplyBytes / fetchPartitionBytes)
 	for i := range partitions {
@@ -126,6 +126,7 @@ func parseProduceReply(body []byte, partitions int) error {
 type fetched struct {
 	partition int32
 	records   []byte
+	aborted   []byte // pairs of a producer id and a first offset
 }
 
 // parseFetchReply appends the partitions that have records to dst. Their
@@ -144,15 +145,15 @@ func parseFetchReply(dst []fetched, body []byte, partitions int) ([]fetched, err
 			if code != 0 {
 				return nil, refusal(kmsg.Fetch, partition, code)
 			}
-			r.Span(3 * 8)                          // high watermark, last stable offset, log start offset
-			r.Span(2 * 8 * max(0, int(r.Int32()))) // aborted transactions
-			r.Int32()                              // preferred replica
+			r.Span(3 * 8) // high watermark, last stable offset, log start offset
+			aborted := r.Span(2 * 8 * max(0, int(r.Int32())))
+			r.Int32() // preferred replica
 			records := r.NullableBytes()
 			if !r.Ok() || partition < 0 || int(partition) >= partitions {
 				return nil, errMalformed
 			}
 			if len(records) > 0 {
-				dst = append(dst, fetched{partition, records})
+				dst = append(dst, fetched{partition, records, aborted})
 			}
 		}
 	}

@@ -2,8 +2,10 @@ package load
 
 import (
 	"bytes"
+	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -39,6 +41,30 @@ func FuzzReplies(f *testing.F) {
 					t.Fatalf("got %v for %+v", parts, p)
 				}
 				parts = parts[1:]
+			}
+		}
+	})
+}
+
+// FuzzTransactionReplies does the same for the versions with tagged fields.
+func FuzzTransactionReplies(f *testing.F) {
+	header := []byte{noTags}
+	f.Add((&kmsg.ProduceResponse{Version: transactionalProduceVersion, Topics: []kmsg.ProduceResponseTopic{
+		{Topic: "t", Partitions: []kmsg.ProduceResponseTopicPartition{{Partition: 1, ErrorCode: kerr.ConcurrentTransactions.Code, ErrorMessage: new("wait")}}},
+	}}).AppendTo(nil))
+	f.Add((&kmsg.EndTxnResponse{Version: endTxnVersion, ProducerID: 7, ProducerEpoch: 3}).AppendTo(nil))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		frame := slices.Concat(header, body)
+		produced := kmsg.ProduceResponse{Version: transactionalProduceVersion}
+		if refused, err := parseTransactionalReply(nil, frame, 1); err == nil && produced.ReadFrom(body) == nil {
+			if code := produced.Topics[0].Partitions[0].ErrorCode; (code != 0) != (len(refused) == 1) {
+				t.Fatalf("got %v for %+v", refused, produced)
+			}
+		}
+		ended := kmsg.EndTxnResponse{Version: endTxnVersion}
+		if next, err := parseEndTxnReply(frame); err == nil {
+			if err := ended.ReadFrom(body); err != nil || ended.ErrorCode != 0 || next != (identity{ended.ProducerID, ended.ProducerEpoch}) {
+				t.Fatalf("got %v for %+v, %v", next, ended, err)
 			}
 		}
 	})

@@ -58,7 +58,7 @@ func (e *engine) startReaders() error {
 }
 
 func (r *reader) fetch() error {
-	r.request = appendFetch(r.request[:0], int32(r.requests), r.engine.topic.name, r.partitions, r.offsets)
+	r.request = appendFetch(r.request[:0], int32(r.requests), r.engine.topic.name, r.partitions, r.offsets, r.engine.scenario.Transactional())
 	r.requests++
 	r.queue(r.request)
 	return r.flush()
@@ -88,23 +88,37 @@ func (r *reader) onReply(body []byte, now time.Duration) (err error) {
 }
 
 func (r *reader) check(part fetched, now time.Duration) error {
-	e, checked := r.engine, 0
+	checked := 0
 	for batch := range wholeBatches(part.records) {
-		from, earlier, err := r.checker.check(part.partition, batch)
-		if err != nil {
+		if err := r.checkBatch(part, batch, now); err != nil {
 			return err
 		}
-		var due time.Duration
-		if from.writer != nil && e.scenario.Consumers > 0 {
-			due = from.writer.dueTime(part.partition, earlier, batch)
-		}
-		e.meter.received(due, now, batch)
 		r.heard, checked = now, checked+len(batch)
 	}
 	// A reply may end in a batch that its limit cut short, but not in a whole one that does not parse.
 	if rest := record.Batch(part.records[checked:]); len(rest) >= record.HeaderSize && rest.Size() <= len(rest) {
 		return violation(part.partition, "the batch at offset %d is corrupt: its header is damaged", r.checker.offsets[part.partition])
 	}
+	return nil
+}
+
+func (r *reader) checkBatch(part fetched, batch record.Batch, now time.Duration) error {
+	e := r.engine
+	if e.auditor != nil {
+		if err := r.checker.advance(part.partition, batch); err != nil {
+			return err
+		}
+		return e.auditor.check(part, batch, now)
+	}
+	from, earlier, err := r.checker.check(part.partition, batch)
+	if err != nil {
+		return err
+	}
+	var due time.Duration
+	if from.writer != nil && e.scenario.Consumers > 0 {
+		due = from.writer.dueTime(part.partition, earlier, batch)
+	}
+	e.meter.received(due, now, batch)
 	return nil
 }
 

@@ -20,6 +20,8 @@ const (
 	DrainedBytes Headline = "drained-bytes"
 	// EndToEndLatency is the 99th percentile from produce to consume.
 	EndToEndLatency Headline = "end-to-end-latency"
+	// Transactions is those committed a second.
+	Transactions Headline = "transactions"
 
 	// OffsetCommits is the OffsetCommit requests answered a second.
 	OffsetCommits Headline = "offset-commits"
@@ -38,7 +40,7 @@ const (
 )
 
 var (
-	trafficHeadlines   = []Headline{ProducedBytes, ProducedRecords, ProducedRequests, DeliveredBytes, DrainedBytes, EndToEndLatency}
+	trafficHeadlines   = []Headline{ProducedBytes, ProducedRecords, ProducedRequests, DeliveredBytes, DrainedBytes, EndToEndLatency, Transactions}
 	operationHeadlines = []Headline{OffsetCommits, RebalanceTime, CreationTime, MetadataTime, CompactedBytes, Disturbance}
 )
 
@@ -61,14 +63,17 @@ type Result struct {
 	Generator Generator `json:"generator"`
 	// AckLatency and EndToEnd count each record that was due within the window,
 	// however late its answer came, from the time at which it was due. EndToEnd
-	// is empty without tailing consumers.
+	// is empty without tailing consumers. With transactions it counts those instead,
+	// from their beginning until the consumer has all of their records.
 	AckLatency Histogram `json:"ack_latency"`
 	EndToEnd   Histogram `json:"end_to_end_latency"`
 	// Series has at most 100 points, of EndToEnd or, without it, AckLatency.
 	Series   []Point  `json:"series"`
 	Verified Verified `json:"verified"`
-	// Operations has the time of each commit, rebalance, creation or Metadata request that began within the window.
+	// Operations has the time of each transaction, commit, rebalance, creation or Metadata request that began within the window.
 	Operations Histogram `json:"operations,omitzero"`
+	// Retries counts the requests of those transactions that were repeated after CONCURRENT_TRANSACTIONS.
+	Retries int64 `json:"retries,omitempty"`
 	// QuietLatency is what AckLatency was before a clean-up.
 	QuietLatency Histogram `json:"quiet_latency,omitzero"`
 	Cleaned      Cleaned   `json:"cleaned,omitzero"`
@@ -157,12 +162,14 @@ type Verified struct {
 	Batches int64 `json:"batches"`
 	Records int64 `json:"records"`
 	Bytes   int64 `json:"bytes"` // of batches as stored
+	// Aborted are the records of aborted transactions, which a consumer was told to skip.
+	Aborted int64 `json:"aborted_records,omitempty"`
 	// ReadBack says that the reading came after the window.
 	ReadBack bool `json:"read_back"`
 }
 
 // Figure returns the scenario's headline figure and its unit: "B/s",
-// "records/s", "requests/s" or "commits/s", where more is better, or "s" or "×", where less is.
+// "records/s", "requests/s", "commits/s" or "txn/s", where more is better, or "s" or "×", where less is.
 func (r Result) Figure() (value float64, unit string) {
 	switch r.Scenario.Headline {
 	case ProducedRecords:
@@ -175,6 +182,8 @@ func (r Result) Figure() (value float64, unit string) {
 		return r.EndToEnd.Percentile(99).Seconds(), "s"
 	case OffsetCommits:
 		return float64(r.Operations.Count()) / r.Window.Seconds(), "commits/s"
+	case Transactions:
+		return float64(r.Operations.Count()) / r.Window.Seconds(), "txn/s"
 	case RebalanceTime, CreationTime, MetadataTime:
 		return r.Operations.Percentile(50).Seconds(), "s"
 	case CompactedBytes:

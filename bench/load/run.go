@@ -35,7 +35,7 @@ type Options struct {
 	// Progress is called a few times a second, and must be quick.
 	Progress func(Progress)
 	// BeforeWindow and AfterWindow are called at the edges of the measured
-	// window, just outside it, while the load is on. They must be quick.
+	// window, just outside it, while any load but transactions is on. They must be quick.
 	BeforeWindow, AfterWindow func() error
 	// AfterBacklog is called between writing a backlog and reading it or having it
 	// cleaned up, with the load's connections closed. It may drop caches, or
@@ -126,6 +126,9 @@ func (e *engine) steps() []func() error {
 		return []func() error{e.fillHistory, e.createTopic, e.prepare, alter, e.warmUp, e.measureDisturbance, e.verify, e.verifyCleanup}
 	case DrainedBytes:
 		return []func() error{e.createTopic, e.prepare, e.fill, findLeaders, e.prepare, alter, e.warmUp, e.measure, e.verify}
+	}
+	if e.scenario.Transactional() {
+		return []func() error{e.createTopic, e.prepareTransactions, alter, e.measureTransactions, e.verifyTransactions}
 	}
 	if e.scenario.Client == ClientFranzGo {
 		return []func() error{e.createTopic, e.prepare, alter, e.measureOrdinary, e.verify}

@@ -59,7 +59,7 @@ func small(name string) Scenario {
 
 func TestBuiltinScenariosOnThreeBrokers(t *testing.T) {
 	for _, builtin := range Builtin() {
-		if builtin.Headline.IsOperation() {
+		if builtin.Headline.IsOperation() || builtin.Transactional() {
 			continue
 		}
 		t.Run(builtin.Name, func(t *testing.T) {

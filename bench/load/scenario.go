@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -72,6 +73,10 @@ type Scenario struct {
 	Duration     time.Duration `yaml:"duration" json:"duration_ns"`
 	// MaxBytes ends the window early once this much has been sent.
 	MaxBytes int64 `yaml:"max_bytes" json:"max_bytes"`
+
+	// ProducesPerTransaction makes the producers transactional, and the consumer read_committed. Each
+	// producer then keeps to BatchesPerRequest partitions, and a produce has a batch for each of them.
+	ProducesPerTransaction int `yaml:"produces_per_transaction" json:"produces_per_transaction,omitempty"`
 
 	// Groups each have a connection, on which they commit an offset for every partition.
 	Groups int `yaml:"groups" json:"groups,omitempty"`
@@ -196,6 +201,7 @@ func (s Scenario) Validate() error {
 		within("duration", s.Duration, time.Millisecond, 24*time.Hour),
 		within("max_bytes", s.MaxBytes, 1, MaxRunBytes),
 		within("backlog_bytes", s.BacklogBytes, 0, max(0, s.MaxBytes/2)),
+		within("produces_per_transaction", s.ProducesPerTransaction, 0, 100_000),
 		within("groups", s.Groups, 0, 10_000),
 		within("members", s.Members, 0, 10_000),
 		within("topics", s.Topics, 0, 200_000/max(1, s.Partitions)),
@@ -219,7 +225,22 @@ func (s Scenario) Validate() error {
 	case s.Consumers == 0 && slices.Contains([]Headline{DeliveredBytes, DrainedBytes, EndToEndLatency}, s.Headline):
 		return fmt.Errorf("headline %s needs consumers", s.Headline)
 	}
-	return s.validateOperation()
+	return cmp.Or(s.validateTransactions(), s.validateOperation())
+}
+
+// Transactional says that the producers write in transactions.
+func (s Scenario) Transactional() bool { return s.ProducesPerTransaction > 0 }
+
+func (s Scenario) validateTransactions() error {
+	switch {
+	case s.Headline == Transactions && (!s.Transactional() || s.Consumers == 0):
+		return fmt.Errorf("headline %s needs produces_per_transaction and a consumer", Transactions)
+	case !s.Transactional():
+		return nil
+	case s.Client != ClientGenerator || s.Acks != "all" || s.Rate > 0 || s.Consumers > 1:
+		return errors.New("transactions run back to back with acks=all; they take no client, acks or rate, and one consumer at most")
+	}
+	return oneOf("with produces_per_transaction, headline", s.Headline, Transactions, ProducedBytes, ProducedRecords)
 }
 
 func (s Scenario) validateOperation() error {

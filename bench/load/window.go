@@ -23,6 +23,14 @@ func (e *engine) beforeWindow() error {
 
 // inWindow measures for as long as some work takes.
 func (e *engine) inWindow(work func() error) error {
+	if err := e.timeWindow(work); err != nil {
+		return err
+	}
+	return call(e.options.AfterWindow)
+}
+
+// timeWindow is inWindow without the hook at the end.
+func (e *engine) timeWindow(work func() error) error {
 	if err := e.beforeWindow(); err != nil {
 		return err
 	}
@@ -33,7 +41,7 @@ func (e *engine) inWindow(work func() error) error {
 	}
 	e.meter.close(e.now())
 	e.rateGenerator(cpuTime(unix.CLOCK_THREAD_CPUTIME_ID) - cpu)
-	return call(e.options.AfterWindow)
+	return nil
 }
 
 // repeat does some work again and again, for the warm-up and then for the window, whose ends it is told.

@@ -188,7 +188,7 @@ func (e *engine) connectWriters() error {
 
 func (e *engine) newIdentity() (identity, error) {
 	if e.scenario.Acks == "all" {
-		return e.topic.initProducer(e.ctx)
+		return e.topic.initProducer(e.ctx, nil)
 	}
 	if len(e.ledger.sources) > math.MaxInt16 {
 		return identity{}, fmt.Errorf("acks=1 allows at most %d connections", math.MaxInt16)

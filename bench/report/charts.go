@@ -213,9 +213,11 @@ func (s *Section) rateChart(m measure) *lineChart {
 	return chart
 }
 
-func (s *Section) latencyScenarios() []string {
+func (s *Section) latencyScenarios() []string { return s.scenariosOf(load.EndToEndLatency) }
+
+func (s *Section) scenariosOf(headline load.Headline) []string {
 	return distinct(slices.DeleteFunc(slices.Clone(s.Runs), func(r Run) bool {
-		return r.Load == nil || r.Load.Scenario.Headline != load.EndToEndLatency
+		return r.Load == nil || r.Load.Scenario.Headline != headline
 	}), func(r Run) string { return r.Scenario })
 }
 
@@ -223,6 +225,9 @@ func (s *Section) charts() []*lineChart {
 	var charts []*lineChart
 	for _, scenario := range s.latencyScenarios() {
 		charts = append(charts, s.percentileChart(scenario, paths[0]), s.percentileChart(scenario, paths[1]), s.timeChart(scenario))
+	}
+	for _, scenario := range s.scenariosOf(load.Transactions) {
+		charts = append(charts, s.percentileChart(scenario, path{"begin to visible", paths[0].of}))
 	}
 	charts = append(charts, s.rateChart(p50), s.rateChart(p99), s.rateChart(p999))
 	return slices.DeleteFunc(charts, func(c *lineChart) bool { return c == nil })
@@ -257,7 +262,7 @@ func (r *Results) ratioChart() ratioChart {
 			switch s.Name {
 			case Shared:
 				label += ", shared cores"
-			case Cluster:
+			case Cluster, ClusterTransactions:
 				label += ", three brokers"
 			}
 			y := firstRow + rowHeight*float64(len(chart.Bars))

@@ -121,6 +121,8 @@ func headlines(r Run) []measure {
 	switch _, unit := r.Load.Figure(); unit {
 	case "×":
 		return []measure{quietP99, disturbedP99, loadMeasure(disturbanceName, unit, true, figure)}
+	case "txn/s":
+		return []measure{loadMeasure(throughputName, unit, false, figure), visibleP99}
 	case "s":
 		return []measure{loadMeasure(timeName, unit, true, figure)}
 	default:
@@ -211,7 +213,7 @@ func (r Run) String() string {
 		return "FAILED: " + r.Failure
 	}
 	var parts []string
-	for _, m := range append(headlines(r), firstShrink, cleanupTime, cpuPerGB, cpuPerRecord, cpuPerOperation, peakMemory, diskPerByte, compiling, generatorCPU, diskRate) {
+	for _, m := range append(headlines(r), transactionFlush, transactionRetry, firstShrink, cleanupTime, cpuPerGB, cpuPerRecord, cpuPerOperation, peakMemory, diskPerByte, compiling, generatorCPU, diskRate) {
 		if s := m.over([]Run{r}); s.runs > 0 {
 			parts = append(parts, strings.TrimPrefix(m.name+" "+s.String(), throughputName+" "))
 		}

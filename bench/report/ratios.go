@@ -27,34 +27,55 @@ const (
 // targets are the advantages over Kafka as shipped that pandad aims for. In
 // the shared section it aims to be ahead everywhere.
 var targets = map[[3]string]float64{
-	{Throughput, "keyed", throughputName}:           5,
-	{Throughput, "small", throughputName}:           3,
-	{Throughput, "default-batches", throughputName}: 3,
-	{Throughput, bulk, throughputName}:              2,
-	{Throughput, bulk, cpuPerGB.name}:               2,
-	{Throughput, "many-producers", throughputName}:  2,
-	{Throughput, "fan-out", throughputName}:         2,
-	{Throughput, "hot-partition", throughputName}:   2,
-	{Throughput, "acks-1", throughputName}:          2,
-	{Throughput, "cold-backlog", throughputName}:    2,
-	{Throughput, "lz4", throughputName}:             1.5,
-	{Latency, "latency-10000", p50.name}:            1,
-	{Latency, "latency-10000", p99.name}:            4,
-	{Latency, "latency-10000", p999.name}:           4,
-	{Latency, "latency-1000", p50.name}:             1,
-	{Latency, "latency-1000", p99.name}:             1,
-	{Latency, "latency-1000", p999.name}:            1,
-	{Operations, "offset-commits", throughputName}:  2,
-	{Operations, "rebalance", timeName}:             2,
-	{Operations, "compaction", throughputName}:      2,
-	{Operations, "create-partitions", timeName}:     2,
-	{Operations, "metadata", timeName}:              2,
-	{Cluster, bulk, throughputName}:                 2,
-	{Cluster, bulk, cpuPerGB.name}:                  2,
-	{Cluster, "keyed", throughputName}:              2,
-	{Cluster, "keyed", cpuPerGB.name}:               2,
-	{Start, Start, startTime.name}:                  20,
-	{Start, Start, idleMemory.name}:                 10,
+	{Throughput, "keyed", throughputName}:             5,
+	{Throughput, "small", throughputName}:             3,
+	{Throughput, "default-batches", throughputName}:   3,
+	{Throughput, bulk, throughputName}:                2,
+	{Throughput, bulk, cpuPerGB.name}:                 2,
+	{Throughput, "many-producers", throughputName}:    2,
+	{Throughput, "fan-out", throughputName}:           2,
+	{Throughput, "hot-partition", throughputName}:     2,
+	{Throughput, "acks-1", throughputName}:            2,
+	{Throughput, "cold-backlog", throughputName}:      2,
+	{Throughput, "lz4", throughputName}:               1.5,
+	{Latency, "latency-10000", p50.name}:              1,
+	{Latency, "latency-10000", p99.name}:              4,
+	{Latency, "latency-10000", p999.name}:             4,
+	{Latency, "latency-1000", p50.name}:               1,
+	{Latency, "latency-1000", p99.name}:               1,
+	{Latency, "latency-1000", p999.name}:              1,
+	{Transactions, "txn-single", throughputName}:      2,
+	{Transactions, "txn-single", visibleP99.name}:     2,
+	{Transactions, "txn-concurrent", throughputName}:  2,
+	{Transactions, "txn-concurrent", visibleP99.name}: 2,
+	{Transactions, "txn-wide", throughputName}:        2,
+	{Transactions, "txn-wide", visibleP99.name}:       2,
+	{Transactions, "txn-large", throughputName}:       2,
+	{Transactions, "txn-large", visibleP99.name}:      2,
+	{Operations, "offset-commits", throughputName}:    2,
+	{Operations, "rebalance", timeName}:               2,
+	{Operations, "compaction", throughputName}:        2,
+	{Operations, "create-partitions", timeName}:       2,
+	{Operations, "metadata", timeName}:                2,
+	{Cluster, bulk, throughputName}:                   2,
+	{Cluster, bulk, cpuPerGB.name}:                    2,
+	{Cluster, "keyed", throughputName}:                2,
+	{Cluster, "keyed", cpuPerGB.name}:                 2,
+	{Start, Start, startTime.name}:                    20,
+	{Start, Start, idleMemory.name}:                   10,
+}
+
+// target is the advantage aimed for, or 0. Transactions have theirs in the default mode, and on three brokers as on one.
+func (s *Section) target(scenario, contender string, m measure) float64 {
+	switch {
+	case contender == PandadDeferring:
+		return 0
+	case s.Name == Shared && m.name == throughputName:
+		return 1
+	case s.Name == ClusterTransactions:
+		return targets[[3]string{Transactions, scenario, m.name}]
+	}
+	return targets[[3]string{s.Name, scenario, m.name}]
 }
 
 // ratio sets one pandad against both Kafkas in one measure of one scenario.
@@ -65,6 +86,7 @@ type ratio struct {
 	target                       float64
 	targetNote                   string
 	ceiling                      float64 // a target for Ours alone, in the place of one for Advantage
+	floor                        float64 // the same, where more is better
 	Verdict                      string
 	// bound are the brokers whose figures are those of the generator.
 	bound []string
@@ -92,6 +114,9 @@ func (r ratio) Target() string {
 	if r.ceiling > 0 {
 		return "pandad at most " + Quantity(r.ceiling, "×")
 	}
+	if r.floor > 0 {
+		return "pandad above " + Quantity(r.floor, "×")
+	}
 	if r.target == 0 {
 		return ""
 	}
@@ -117,8 +142,14 @@ func (s *Section) ratios() (rows []ratio) {
 	}
 	for _, scenario := range s.scenarios() {
 		for _, contender := range ours {
+			if contender == PandadDeferring && len(s.cell(scenario, contender)) == 0 {
+				continue
+			}
 			for _, m := range s.measures(scenario) {
 				rows = append(rows, s.judge(scenario, contender, m)...)
+				if scenario == TransactionalImport {
+					rows = append(rows, s.importGain(contender, m)...)
+				}
 			}
 		}
 	}
@@ -143,10 +174,7 @@ func (s *Section) measures(scenario string) []measure {
 func (s *Section) judge(scenario, contender string, m measure) []ratio {
 	runs := s.cell(scenario, contender)
 	row := s.compare(scenario, contender, m)
-	row.target = targets[[3]string{s.Name, scenario, m.name}]
-	if s.Name == Shared && m.name == throughputName {
-		row.target = 1
-	}
+	row.target = s.target(scenario, contender, m)
 	if m.name == disturbanceName {
 		row.ceiling, row.Advantage = mostDisturbance, summary{}
 	}
@@ -186,11 +214,11 @@ func (r ratio) verdict(ours []Run) string {
 	switch {
 	case slices.ContainsFunc(ours, Run.Failed):
 		return failed
-	case r.ceiling > 0 && r.Ours.median > r.ceiling:
+	case r.ceiling > 0 && r.Ours.median > r.ceiling, r.floor > 0 && r.Ours.median <= r.floor:
 		return missed
-	case r.ceiling > 0 && r.Ours.runs > 0:
+	case r.ceiling > 0 && r.Ours.runs > 0, r.floor > 0:
 		return met
-	case r.Kafka.runs == 0 || len(ours) == 0:
+	case r.Advantage.runs == 0 && r.target == 0, r.Kafka.runs == 0, len(ours) == 0:
 		return ""
 	case r.Advantage.median < r.target:
 		return missed

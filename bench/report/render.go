@@ -42,7 +42,7 @@ type table struct {
 func (r *Results) writeHTML(w io.Writer) error {
 	p := page{Results: r, Took: r.Elapsed.Round(time.Second).String(), Tally: r.tally(), Chart: r.ratioChart()}
 	for _, s := range r.Sections {
-		tables := slices.DeleteFunc([]table{s.latencyTable(), s.cleanupTable(), s.costTable(), s.loadTable()}, func(t table) bool { return len(t.Rows) == 0 })
+		tables := slices.DeleteFunc([]table{s.latencyTable(), s.transactionTable(), s.cleanupTable(), s.costTable(), s.loadTable()}, func(t table) bool { return len(t.Rows) == 0 })
 		p.Views = append(p.Views, sectionView{s, s.heading(), s.ratios(), s.charts(), tables, s.problems()})
 	}
 	return templates.ExecuteTemplate(w, "page", p)
@@ -66,7 +66,7 @@ func (r *Results) tally() string {
 	judged, reached := 0, 0
 	for _, s := range r.Sections {
 		for _, row := range s.ratios() {
-			if row.Contender == Pandad && row.Target() != "" && row.Verdict != "" && row.Verdict != generatorBound {
+			if (row.Contender == Pandad || row.Contender == PandadDeferring) && row.Target() != "" && row.Verdict != "" && row.Verdict != generatorBound {
 				judged++
 				if row.Verdict == met {
 					reached++
@@ -164,22 +164,33 @@ func (s *Section) loadTable() table {
 	return t
 }
 
-// WriteMarkdown writes each section's table of ratios.
+// WriteMarkdown writes each section's table of ratios, and that of its transactions.
 func (r *Results) WriteMarkdown(w io.Writer) error {
 	var text strings.Builder
 	escape := strings.NewReplacer("|", `\|`, "<", "&lt;", "\n", " ")
+	writeRow := func(cells ...string) {
+		for _, cell := range cells {
+			text.WriteString("| " + escape.Replace(cell) + " ")
+		}
+		text.WriteString("|\n")
+	}
 	text.WriteString(r.tally() + " Figures are medians. An advantage above 1× is pandad's; its range is from the least to the most favourable pair of runs.\n")
 	for _, s := range r.Sections {
 		fmt.Fprintf(&text, "\n### %s\n\n", escape.Replace(s.heading()))
 		text.WriteString("| Scenario | pandad | " + escape.Replace(r.Baseline()) + " | Advantage | Range | Target | Verdict | Kafka flushing | Advantage |\n|---|--:|--:|--:|--:|--:|---|--:|--:|\n")
 		for _, row := range s.ratios() {
-			for _, cell := range []string{
+			writeRow(
 				row.Label(), row.Ours.String(), row.Kafka.String(), row.Advantage.String(), row.Advantage.Spread(),
-				row.Target(), strings.TrimSpace(row.Verdict + " " + row.Remark()), row.Flushing.String(), row.OverFlushing.String(),
-			} {
-				text.WriteString("| " + escape.Replace(cell) + " ")
+				row.Target(), strings.TrimSpace(row.Verdict+" "+row.Remark()), row.Flushing.String(), row.OverFlushing.String(),
+			)
+		}
+		if t := s.transactionTable(); len(t.Rows) > 0 {
+			text.WriteString("\n" + t.Title + ":\n\n")
+			writeRow(t.Head...)
+			text.WriteString("|---|---|" + strings.Repeat("--:|", len(t.Head)-2) + "\n")
+			for _, row := range t.Rows {
+				writeRow(row...)
 			}
-			text.WriteString("|\n")
 		}
 		for _, problem := range s.problems() {
 			text.WriteString("\n" + escape.Replace(problem) + "\n")

@@ -47,6 +47,26 @@ func rebalanceRun(contender string, took time.Duration) Run {
 	return Run{Scenario: "rebalance", Contender: contender, Load: result}
 }
 
+func transactionRun(contender string, count int64, visible time.Duration) Run {
+	result := &load.Result{Scenario: load.Scenario{Headline: load.Transactions, ProducesPerTransaction: 1}, Window: time.Second}
+	result.Operations.Record(visible, count)
+	result.EndToEnd.Record(visible, count)
+	return Run{Scenario: "txn-single", Contender: contender, Load: result, Flushes: 3 * count}
+}
+
+func TestTransactionsHaveTargetsAndFlushCounts(t *testing.T) {
+	runs := []Run{transactionRun(Pandad, 300, time.Millisecond), transactionRun(PandadDeferring, 400, time.Millisecond), transactionRun(Kafka, 100, 1500*time.Microsecond)}
+	check.Equal(t, "verdicts", verdicts(ClusterTransactions, runs...), "throughput 3× met; p99 to visible 1.5× missed; throughput 4×; p99 to visible 1.5×")
+	var text strings.Builder
+	check.NoError(t, (&Results{Sections: []*Section{{Name: Transactions, Runs: runs}}}).WriteMarkdown(&text))
+	check.Equal(t, text.String(), strings.Contains(text.String(), "| txn-single | pandad flush=commit | 1 | 400 | 3 |"), true)
+
+	for inside, want := range map[float64]string{101: met, 100: missed} {
+		imports := append(throughputRuns(PlainImport, Pandad, 0, false, 100), throughputRuns(TransactionalImport, PandadDeferring, 0, false, inside)...)
+		check.Equal(t, "import", strings.HasSuffix(verdicts(Transactions, imports...), "over import – "+want), true)
+	}
+}
+
 func verdicts(section string, runs ...Run) string {
 	var rows []string
 	for _, row := range (&Section{Name: section, Runs: runs}).ratios() {

@@ -19,21 +19,24 @@ import (
 
 // The contenders. Any other name is a pandad with extra flags.
 const (
-	Pandad        = "pandad"
-	Kafka         = "Kafka"
-	KafkaFlushing = "Kafka flush.messages=1"
+	Pandad          = "pandad"
+	PandadDeferring = "pandad flush=commit"
+	Kafka           = "Kafka"
+	KafkaFlushing   = "Kafka flush.messages=1"
 )
 
 // The names of the sections.
 const (
-	Throughput = "throughput"
-	Latency    = "latency"
-	SlowFlush  = "slow-flush"
-	Clients    = "clients"
-	Operations = "operations"
-	Shared     = "shared"
-	Cluster    = "cluster"
-	Start      = "start"
+	Throughput          = "throughput"
+	Latency             = "latency"
+	SlowFlush           = "slow-flush"
+	Clients             = "clients"
+	Transactions        = "transactions"
+	Operations          = "operations"
+	Shared              = "shared"
+	Cluster             = "cluster"
+	ClusterTransactions = "cluster-transactions"
+	Start               = "start"
 )
 
 // Results is everything that a comparison measured.
@@ -84,6 +87,8 @@ type Run struct {
 	Load       *load.Result `json:"load,omitempty"`
 	Usage      *Usage       `json:"usage,omitempty"`
 	Startup    *Startup     `json:"startup,omitempty"`
+	// Flushes are those of a pandad's journals, for the transactions that began within the window.
+	Flushes int64 `json:"flushes,omitempty"`
 	// DiskRate is the disk's durable bytes a second, measured beside this run.
 	DiskRate float64 `json:"disk_bytes_per_second,omitempty"`
 }

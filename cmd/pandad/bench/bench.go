@@ -42,11 +42,12 @@ func Command() *cobra.Command {
 		Short: "Measure the throughput and latency of any Kafka-protocol broker",
 		Long: `Measure the throughput and latency of any Kafka-protocol broker.
 A run creates topics and groups of its own, writes at most 20 GB, checks all that it wrote for loss, duplicates,
-order and corruption, and deletes what it created. Other scenarios time offset commits, rebalances, compaction,
-retention, the creation of partitions and Metadata.`,
+order and corruption, and deletes what it created. Other scenarios time transactions, offset commits, rebalances,
+compaction, retention, the creation of partitions and Metadata. Transactional ids stay until the broker expires them.`,
 		Example: `  pandad bench --list
   pandad bench --brokers 127.0.0.1:9092 --scenario bulk
   pandad bench --scenario latency --rate 1000 --duration 10s --json
+  pandad bench --scenario txn-import --set transaction.flush=commit
   pandad bench --print keyed > mine.yaml && pandad bench --scenario mine.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

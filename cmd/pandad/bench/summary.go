@@ -62,6 +62,11 @@ func writeTraffic(text *strings.Builder, r load.Result) {
 	}
 	fmt.Fprintln(table)
 	_ = table.Flush() // a strings.Builder takes everything
+	if r.Scenario.Transactional() {
+		writeLatencies(text, row{"produce to acknowledgement", r.AckLatency}, row{"begin to commit", r.Operations}, row{"begin to visible", r.EndToEnd})
+		fmt.Fprintf(text, "Committed %s transactions. Requests repeated after CONCURRENT_TRANSACTIONS: %s.\n", humanize.Comma(r.Operations.Count()), humanize.Comma(r.Retries))
+		return
+	}
 	writeLatencies(text, row{"before the clean-up", r.QuietLatency}, row{"to acknowledgement", r.AckLatency},
 		row{"to consumer", r.EndToEnd}, row{"of which sent late", r.Generator.Lateness})
 	if r.Scenario.Rate == 0 {
@@ -105,6 +110,9 @@ func writeChecks(text *strings.Builder, r load.Result) {
 	if r.Verified.Readers > 0 {
 		fmt.Fprintf(text, "Read %s records (%s): none lost, duplicated, out of order or corrupt.\n", humanize.Comma(r.Verified.Records), size(float64(r.Verified.Bytes)))
 	}
+	if r.Verified.Aborted > 0 {
+		fmt.Fprintf(text, "They are exactly those committed: the consumer skipped %s aborted ones.\n", humanize.Comma(r.Verified.Aborted))
+	}
 	if c := r.Cleaned; c.Removed > 0 {
 		fmt.Fprintf(text, "The clean-up removed %s, from %s to %s after the change of settings.\n", size(float64(c.Removed)), latency(c.FirstShrink), latency(c.Took))
 	}
@@ -126,6 +134,8 @@ func headline(r load.Result) string {
 		return size(value) + "/s produced"
 	case load.OffsetCommits:
 		return count(value) + " " + unit
+	case load.Transactions:
+		return count(value) + " transactions/s, " + latency(r.EndToEnd.Percentile(99)) + " from begin to visible at p99"
 	case load.RebalanceTime:
 		return latency(r.Operations.Percentile(50)) + " a rebalance at the median"
 	case load.MetadataTime:
