@@ -29,6 +29,7 @@ func (w *workload) awaitProgress() (markers []history.Place) {
 
 // audit stops the writers of a healed cluster, reads everything from each replica, and returns what is wrong.
 func (w *workload) audit() error {
+	w.bank.awaitCommits()
 	w.writers.stop()
 	w.await("the producers have their answers", func() error {
 		for _, p := range w.producers {
@@ -50,6 +51,7 @@ func (w *workload) audit() error {
 	for _, reader := range w.consumers {
 		w.awaitEnd(reader, ends)
 	}
+	w.bank.audit()
 	return w.faults()
 }
 

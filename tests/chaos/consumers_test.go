@@ -16,13 +16,19 @@ const pollPause = 20 * time.Millisecond
 
 // startConsumer reads every partition from its start: from the replicas in a rack, or else from the leaders.
 func (w *workload) startConsumer(name, rack string) *history.Reader {
-	offsets := map[int32]kgo.Offset{}
-	for partition := range int32(partitions) {
-		offsets[partition] = kgo.NewOffset().At(0)
+	return w.startReader(w.history.Consumer(name), []string{topicName}, partitions, kgo.Rack(rack))
+}
+
+func (w *workload) startReader(reader *history.Reader, topics []string, partitions int32, opts ...kgo.Opt) *history.Reader {
+	starts := map[string]map[int32]kgo.Offset{}
+	for _, topic := range topics {
+		starts[topic] = map[int32]kgo.Offset{}
+		for partition := range partitions {
+			starts[topic][partition] = kgo.NewOffset().At(0)
+		}
 	}
-	reader := w.history.Consumer(name)
-	client := w.newConsumer(kgo.Rack(rack), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topicName: offsets}))
-	w.readers.every(pollPause, func(ctx context.Context) { w.poll(ctx, name, client, reader) })
+	client := w.newConsumer(append(opts, kgo.ConsumePartitions(starts))...)
+	w.readers.every(pollPause, func(ctx context.Context) { w.poll(ctx, reader.Name(), client, reader) })
 	return reader
 }
 
@@ -55,7 +61,7 @@ func (w *workload) newConsumer(opts ...kgo.Opt) *kgo.Client {
 func (w *workload) poll(ctx context.Context, name string, client *kgo.Client, reader *history.Reader) {
 	fetches := client.PollFetches(ctx)
 	for record := range fetches.RecordsAll() {
-		reader.Read(history.Place{Partition: record.Partition, Offset: record.Offset}, string(record.Key), record.Value)
+		reader.Read(placeOf(record), string(record.Key), record.Value)
 	}
 	fetches.EachError(func(_ string, partition int32, err error) {
 		if ctx.Err() == nil && !isHarmless(err) {

@@ -71,7 +71,7 @@ func play(t *testing.T, seed uint64, total *summary, faults func(*nemesis)) erro
 	c := startCluster(t, dice)
 	defer c.kill()
 	load := startWorkload(t, c, seed)
-	defer total.add(load.history)
+	defer total.add(load.history, load.bank.books)
 	defer load.close()
 	defer func() {
 		if t.Failed() {

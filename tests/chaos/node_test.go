@@ -48,7 +48,7 @@ func newNode(t *testing.T, number int, seeds []string) *node {
 		Memory:    "128MiB",
 		Flags:     []string{"--host", n.addr, "--insecure", "--stall-threshold", "1m"},
 		Set: []string{
-			"offsets.topic.num.partitions=4",
+			"offsets.topic.num.partitions=4", "transaction.state.log.num.partitions=4",
 			"group.initial.rebalance.delay.ms=0",
 			"group.consumer.min.session.timeout.ms=6000", "group.consumer.session.timeout.ms=6000",
 			"group.consumer.min.heartbeat.interval.ms=500", "group.consumer.heartbeat.interval.ms=500",

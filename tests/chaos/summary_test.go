@@ -20,9 +20,11 @@ type summary struct {
 
 func newSummary() *summary { return &summary{faults: map[string]int{}} }
 
-func (s *summary) add(h *history.History) {
+func (s *summary) add(histories ...*history.History) {
 	s.rounds++
-	h.AddTo(&s.Counts)
+	for _, h := range histories {
+		h.AddTo(&s.Counts)
+	}
 }
 
 func (s *summary) String() string {
@@ -33,6 +35,7 @@ func (s *summary) String() string {
 	}
 	fmt.Fprintf(&out, "unflushed sectors and entries forgotten: %d\n", s.forgotten)
 	fmt.Fprintf(&out, "records written: %v, of which %d landed\n", s.Writes, s.Landed)
+	fmt.Fprintf(&out, "transactions: %v\n", s.Transactions)
 	fmt.Fprintf(&out, "records read: %d\n", s.Reads)
 	fmt.Fprintf(&out, "topics created and offsets committed: %v", s.Changes)
 	if times := slices.Sorted(slices.Values(s.recoveries)); len(times) > 0 {

@@ -35,6 +35,7 @@ type workload struct {
 	producers        []*producer
 	consumers        []*history.Reader
 	admin            *admin
+	bank             *bank
 	markers          int
 	close            func()
 
@@ -85,6 +86,7 @@ func startWorkload(t *testing.T, c *cluster, seed uint64) *workload {
 	check.NoError(t, err)
 	w.topic = raw.Topic{Name: topicName, ID: created.ID}
 
+	w.bank = w.startBank()
 	w.startProducer("producer-1", kgo.NoCompression())
 	w.startProducer("producer-2", kgo.Lz4Compression())
 	for _, n := range c.nodes {
@@ -100,13 +102,13 @@ func startWorkload(t *testing.T, c *cluster, seed uint64) *workload {
 	return w
 }
 
-// newClient returns a client that lasts until the round ends, and retries sooner than by default.
-func (w *workload) newClient(opts ...kgo.Opt) *kgo.Client {
+// clientOptions have a client retry sooner than by default.
+func (w *workload) clientOptions() []kgo.Opt {
 	var seeds []string
 	for _, n := range w.nodes {
 		seeds = append(seeds, n.kafkaAddr())
 	}
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	return []kgo.Opt{
 		kgo.SeedBrokers(seeds...),
 		kgo.DialTimeout(time.Second),
 		kgo.RequestTimeoutOverhead(2 * time.Second),
@@ -115,7 +117,12 @@ func (w *workload) newClient(opts ...kgo.Opt) *kgo.Client {
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 		// By default a broker that dies during the handshake is taken for one that wants TLS.
 		kgo.AlwaysRetryEOF(),
-	}, opts...)...)
+	}
+}
+
+// newClient returns a client that lasts until the round ends.
+func (w *workload) newClient(opts ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(w.clientOptions(), opts...)...)
 	check.NoError(w.t, err)
 	w.clients = append(w.clients, client)
 	return client
@@ -149,5 +156,5 @@ func (w *workload) failf(format string, args ...any) {
 func (w *workload) faults() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return errors.Join(w.history.Check(), w.firstErr)
+	return errors.Join(w.history.Check(), w.bank.books.Check(), w.firstErr)
 }

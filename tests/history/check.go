@@ -17,6 +17,9 @@ var (
 	ErrSkipped    = errors.New("a consumer skipped")
 	ErrWentBack   = errors.New("a consumer went back")
 	ErrBadAnswer  = errors.New("an error with an offset, or a success without")
+	ErrOpenRead   = errors.New("an open transaction was read")
+	ErrTorn       = errors.New("a part of a transaction without the rest")
+	ErrTotal      = errors.New("the total of the balances changed")
 )
 
 // fault is the first case of its kind.
@@ -37,8 +40,11 @@ func (h *History) Check() error {
 	defer h.mu.Unlock()
 	h.checkWrites()
 	for _, r := range h.readers {
-		h.checkReader(r)
+		if h.checkReader(r); r.ended {
+			h.checkBalances(r)
+		}
 	}
+	h.checkTransactions()
 	h.checkChanges()
 	var all []error
 	for _, f := range h.faults {

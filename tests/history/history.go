@@ -1,4 +1,4 @@
-// Package history checks what real clients saw of one topic, record by record. Clients tell it all that they send and
+// Package history checks what real clients saw of some partitions, record by record. Clients tell it all that they send and
 // receive, from any goroutine. It knows nothing of the brokers but their answers.
 package history
 
@@ -44,6 +44,10 @@ type Write struct {
 	floor     int64 // the partition's known end when it was sent
 	outcome   Outcome
 	offset    int64 // nowhere until it is acknowledged or read
+
+	transaction *Transaction // nil unless it is part of one
+	account     string
+	balance     int
 }
 
 const nowhere = -1
@@ -58,6 +62,8 @@ type History struct {
 	readers []*Reader
 	changes map[string]*change
 	faults  []*fault
+
+	transactions []*Transaction
 }
 
 // New returns an empty history.
@@ -106,7 +112,7 @@ func (h *History) place(w *Write, at Place, witness string) {
 
 // Counts sums up a history.
 type Counts struct {
-	Writes, Changes Tally
+	Writes, Changes, Transactions Tally
 	// Landed counts the unknown writes that were read.
 	Landed int
 	Reads  int
@@ -116,7 +122,13 @@ type Counts struct {
 func (h *History) AddTo(sum *Counts) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	for _, t := range h.transactions {
+		sum.Transactions[t.outcome]++
+	}
 	for _, w := range h.writes {
+		if w.transaction != nil {
+			continue
+		}
 		sum.Writes[w.outcome]++
 		if w.outcome == Unknown && w.offset != nowhere {
 			sum.Landed++

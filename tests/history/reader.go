@@ -46,7 +46,9 @@ func (r *Reader) Read(at Place, key string, value []byte) {
 		h.failf(ErrNeverSent, "%s read %q with %d bytes at %s", r.name, key, len(value), at)
 		return
 	}
-	r.seen[w] = true
+	if r.seen[w] = true; w.transaction != nil {
+		w.transaction.tookEffect(r.name + " read " + w.Key)
+	}
 	h.place(w, at, r.name)
 }
 
