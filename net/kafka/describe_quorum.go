@@ -14,7 +14,14 @@ const metadataTopic = "__cluster_metadata"
 func (s *Server) describeQuorum(op *controlOp, q *kmsg.DescribeQuorumRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	if len(q.Topics) != 1 || q.Topics[0].Topic != metadataTopic || len(q.Topics[0].Partitions) != 1 || q.Topics[0].Partitions[0].Partition != 0 {
-		response.ErrorCode, response.ErrorMessage = errorOf(cluster.Refuse(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum to describe.", metadataTopic))
+		code, message := errorOf(cluster.Refuse(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum to describe.", metadataTopic))
+		for _, t := range q.Topics {
+			answers := make([]kmsg.DescribeQuorumResponseTopicPartition, len(t.Partitions))
+			for i, p := range t.Partitions {
+				answers[i].Partition, answers[i].ErrorCode, answers[i].ErrorMessage = p.Partition, code, message
+			}
+			response.Topics = append(response.Topics, kmsg.DescribeQuorumResponseTopic{Topic: t.Topic, Partitions: answers})
+		}
 		return response
 	}
 	quorum, image := s.node.AwaitQuorum(op.Flow), s.node.Image()
