@@ -86,9 +86,9 @@ func (o *Commit) failOpen(code *kerr.Error) {
 	}
 }
 
-func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
+// findPartitions starts the response, and reports whether any of them exists.
+func (o *Commit) findPartitions(c *coordinator) (known bool) {
 	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return 0 })
-	known := false
 	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
 		switch {
 		case t == nil && o.Request.Version >= FirstOffsetsByID:
@@ -99,15 +99,23 @@ func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
 		known = true
 		return nil
 	})
-	if known {
+	return known
+}
+
+func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
+	if o.findPartitions(c) {
 		if code := o.store(c); code != nil {
 			o.failOpen(code)
 		}
 	}
+	o.dropEmptyTopics(c)
+	return nil
+}
+
+func (o *Commit) dropEmptyTopics(c *coordinator) {
 	o.Response.Topics = slices.DeleteFunc(o.Response.Topics, func(t kmsg.OffsetCommitResponseTopic) bool {
 		return len(t.Partitions) == 0 && o.topic(c.image(), &kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}) != nil
 	})
-	return nil
 }
 
 // store writes the offsets of the partitions that exist, or returns why it has written none.

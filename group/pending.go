@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,6 +25,8 @@ type TxnCommit struct {
 	Request  kmsg.TxnOffsetCommitRequest
 	Response kmsg.TxnOffsetCommitResponse
 	commit   Commit
+	// admitted says that the transaction's coordinator has agreed.
+	admitted bool
 }
 
 // Messages makes TxnCommit an Exchange.
@@ -73,26 +76,76 @@ func (o *TxnCommit) respond() {
 }
 
 func (o *TxnCommit) run(c *coordinator, call *Call) *Refusal {
-	o.translate()
+	// As in Kafka, the producer is checked before the member, so one that is fenced is told so and leaves no trace.
+	if o.translate(); !o.admitted && o.commit.findPartitions(c) {
+		a := &admission{coordinator: c, call: call}
+		a.Append = o.appendOf(a, c.shard.WallMillis(), record.Record{})
+		if a.AskOnly = true; !c.log.Append(&a.Append) {
+			call.answered = true
+			return nil
+		}
+		if code := a.Rejection.Code; code != nil {
+			o.fail(c, code)
+			return nil
+		}
+	}
 	_ = o.commit.run(c, call) // it puts its errors in the response
 	if o.respond(); len(o.commit.pending) == 0 {
 		return nil
 	}
 	// They are unstable from now, or a new member could be given older ones before the batch is in the log.
-	q, b := &o.Request, &pendingBatch{coordinator: c, producerID: o.Request.ProducerID, offsets: o.commit.pending, call: call}
+	b := &pendingBatch{coordinator: c, producerID: o.Request.ProducerID, offsets: o.commit.pending, call: call}
 	c.hold(b)
 	records, arena := make([]record.Record, len(b.offsets)), []byte(nil)
 	for i := range b.offsets {
 		records[i], arena = encode(arena, b.offsets[i].key, &b.offsets[i].offset)
 	}
-	b.Append = partition.Append{Records: record.AppendBatch(nil, c.shard.WallMillis(), records...), Waiter: b, TransactionalID: []byte(q.TransactionalID), Unsequenced: true}
-	if record.Batch(b.Records).MakeTransactional(q.ProducerID, q.ProducerEpoch, 0); q.Version >= firstTxnCommitThatJoins {
-		b.Intent = partition.Join
-	}
+	b.Append = o.appendOf(b, c.shard.WallMillis(), records...)
 	if call.answered = true; c.log.Append(&b.Append) {
 		b.OnAppended()
 	}
 	return nil
+}
+
+func (o *TxnCommit) appendOf(waiter partition.AppendWaiter, now int64, records ...record.Record) partition.Append {
+	q := &o.Request
+	a := partition.Append{Records: record.AppendBatch(nil, now, records...), Waiter: waiter, TransactionalID: []byte(q.TransactionalID), Unsequenced: true}
+	if record.Batch(a.Records).MakeTransactional(q.ProducerID, q.ProducerEpoch, 0); q.Version >= firstTxnCommitThatJoins {
+		a.Intent = partition.Join
+	}
+	return a
+}
+
+// fail answers with what a partition's error means to a group's client.
+func (o *TxnCommit) fail(c *coordinator, code *kerr.Error) {
+	switch {
+	case code == kerr.NotLeaderForPartition || code == kerr.RequestTimedOut:
+		code = kerr.NotCoordinator
+	case code.Retriable:
+		code = kerr.CoordinatorNotAvailable
+	case code == kerr.TransactionAbortable && o.Request.Version < 4:
+		code = kerr.InvalidTxnState
+	}
+	o.commit.failOpen(code)
+	o.commit.dropEmptyTopics(c)
+	o.respond()
+}
+
+// admission is a TxnOffsetCommit that waits for the transaction's coordinator.
+type admission struct {
+	partition.Append
+	coordinator *coordinator
+	call        *Call
+}
+
+func (a *admission) OnAppended() {
+	c, o := a.coordinator, a.call.Operation.(*TxnCommit)
+	if o.admitted = a.Rejection.Code == nil && c.phase == leading; o.admitted {
+		c.receive(a.call)
+		return
+	}
+	o.fail(c, cmp.Or(a.Rejection.Code, kerr.NotCoordinator))
+	c.reply(a.call)
 }
 
 type pendingOffset struct {
@@ -115,16 +168,7 @@ func (b *pendingBatch) OnAppended() {
 		if b.End == 0 {
 			c.dropPending(b.producerID, func(other *pendingBatch) bool { return other == b })
 		}
-		switch {
-		case code == kerr.NotLeaderForPartition || code == kerr.RequestTimedOut:
-			code = kerr.NotCoordinator
-		case code.Retriable:
-			code = kerr.CoordinatorNotAvailable
-		case code == kerr.TransactionAbortable && o.Request.Version < 4:
-			code = kerr.InvalidTxnState
-		}
-		o.commit.failOpen(code)
-		o.respond()
+		o.fail(c, code)
 	}
 	c.reply(b.call)
 	b.call, b.Records = nil, nil

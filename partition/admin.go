@@ -68,6 +68,9 @@ func (p *Partition) AwaitProducers(f *reactor.Flow) ([]Producer, *kerr.Error) {
 		if w.marked > 0 {
 			described.CoordinatorEpoch = w.coordinatorEpoch
 		}
+		if w.marked > 0 && !w.open {
+			described.LastTimestamp = from.seenAt // that of the marker
+		}
 		if w.open {
 			described.OpenSince = w.first
 		}

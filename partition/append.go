@@ -28,6 +28,8 @@ type Append struct {
 	// Unsequenced is for a batch that the broker makes in a producer's name. Essential ones end transactions, and are
 	// taken on a full disk.
 	Unsequenced, Essential bool
+	// AskOnly stops once the coordinator has admitted the transactional batch, and stores nothing.
+	AskOnly bool
 
 	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
 	Rejection      record.Rejection
@@ -100,8 +102,18 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 			p.turnAway(a, refusal)
 			return true
 		}
-		if !p.passes(a, batch) {
+		switch {
+		case len(a.TransactionalID) == 0:
+			a.Reject(kerr.InvalidRequest, "the transactional id is empty")
+			return true
+		case !p.passes(a, batch):
 			return false
+		case a.AskOnly && a.ticket == nil:
+			a.refuse(kerr.InvalidProducerEpoch)
+			return true
+		case a.AskOnly:
+			p.succeed(a, -1, -1)
+			return true
 		}
 	}
 	return p.store(a, refusal) && p.concluded(a)
@@ -120,9 +132,15 @@ func (p *Partition) store(a *Append, refusal error) (done bool) {
 			p.succeed(a, earlier.baseOffset, earlier.timestamp)
 			return deferred || from.reserved == nil && (p.flying.Len() == 0 || !p.beyondMajority(a)) || p.holdUntilApplied(a)
 		}
-		if code, message := p.producers.check(from, batch, !a.Unsequenced); code != nil {
+		code, message := p.producers.check(from, batch, !a.Unsequenced)
+		if from == nil && a.Intent == Join && batch.Transactional() && batch.BaseSequence() != 0 {
+			code, message = kerr.OutOfOrderSequenceNumber, "in version 2 of the protocol, a transaction starts at sequence 0"
+		}
+		if code != nil {
 			a.Reject(code, message)
-			a.LogStartOffset, a.confirmation = p.log.StartOffset(), 0
+			if a.confirmation = 0; code != kerr.InvalidProducerEpoch || !batch.Transactional() {
+				a.LogStartOffset = p.log.StartOffset()
+			}
 			return !p.doubts(a) || p.holdUntilApplied(a)
 		}
 	}

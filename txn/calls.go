@@ -36,7 +36,9 @@ func (s *Service) AwaitInit(f *reactor.Flow, id string, timeoutMillis int32, exp
 			if t.phase == ongoing {
 				t.forceAbort(Replaced)
 			}
-			t.raiseEpoch()
+			if expected == NoProducer || t.is(expected) { // a caller that has aborted its own transaction takes the marker's epoch
+				t.raiseEpoch()
+			}
 			t.previous = expected
 		case !t.was(expected) || t.phase == ongoing:
 			t.answer(k, kerr.ProducerFenced)

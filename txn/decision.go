@@ -58,6 +58,9 @@ func (d *decision) reset() {
 
 // end is the client's. In version 2 of the protocol it raises the epoch.
 func (t *transaction) end(commit, raise bool, spareID int64) {
+	if t.phase != ongoing {
+		t.startedAt = t.c.shard.WallMillis()
+	}
 	d := t.newDecision()
 	if d.spareID = spareID; raise {
 		d.markerEpoch++

@@ -92,7 +92,7 @@ func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
 // refusal returns the error for a request that is wrong as a whole.
 func (op *produceOp) refusal() *kerr.Error {
 	q := &op.request
-	if len(q.TransactionalID) == 0 && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
+	if q.TransactionalID == nil && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
 		batch, ok := record.Next(p.Records)
 		return ok && batch.Transactional()
 	}) {

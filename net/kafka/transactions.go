@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -58,9 +59,10 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 					answers[i].ErrorCode, why = kerr.UnknownTopicOrPartition.Code, kerr.OperationNotAttempted
 				}
 			}
-			if len(answers) > 0 {
-				response.Topics = append(response.Topics, kmsg.AddPartitionsToTxnResponseTopic{Topic: t.name, Partitions: answers})
-			}
+			response.Topics = append(response.Topics, kmsg.AddPartitionsToTxnResponseTopic{Topic: t.name, Partitions: answers})
+		}
+		if why != nil {
+			response.Topics = slices.DeleteFunc(response.Topics, func(t kmsg.AddPartitionsToTxnResponseTopic) bool { return len(t.Partitions) == 0 })
 		}
 	})
 	if op.large {
