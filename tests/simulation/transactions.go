@@ -96,16 +96,7 @@ func replicatedTransactions(s *scenario) {
 
 // spawnTransactional makes the topics, and then starts the applications and their readers.
 func (s *scenario) spawnTransactional() {
-	s.perform("the topics", func(c *client) {
-		for i := range c.between(1, 3) {
-			c.createJournals(i)
-		}
-		c.findCoordinator()
-		c.transactionsTopic = c.awaitInternalTopic(transactionsTopic, transactionKey)
-		c.offsetsMayDefer = c.oneIn(2)
-		c.configure(raw.OffsetsTopic, append(c.drawCleaning(), flushSetting(c.offsetsMayDefer)))
-		c.configure(transactionsTopic, c.drawCleaning())
-	})
+	s.perform("the topics", (*client).prepareTransactions)
 	for i := range s.between(1, 4) {
 		a := &application{id: fmt.Sprint("application-", i)}
 		if i == 0 || s.oneIn(3) {
@@ -123,6 +114,17 @@ func (s *scenario) spawnTransactional() {
 			c.deleteTopic(t)
 		})
 	}
+}
+
+func (c *client) prepareTransactions() {
+	for i := range c.between(1, 3) {
+		c.createJournals(i)
+	}
+	c.findCoordinator()
+	c.transactionsTopic = c.awaitInternalTopic(transactionsTopic, transactionKey)
+	c.offsetsMayDefer = c.oneIn(2)
+	c.configure(raw.OffsetsTopic, append(c.drawCleaning(), flushSetting(c.offsetsMayDefer)))
+	c.configure(transactionsTopic, c.drawCleaning())
 }
 
 func flushSetting(deferred bool) string {

@@ -26,4 +26,6 @@ func TestClusterTransactions(t *testing.T) {
 	playSeeds(t, 80, replicatedTransactions, transactionEvents...)
 }
 
+func TestStrandedLeader(t *testing.T) { playSeeds(t, 30, strandedLeader, transactionAborted) }
+
 func TestTransactionSeedReplays(t *testing.T) { checkReplays(t, loneTransactions, "TestTransactions") }

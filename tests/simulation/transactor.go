@@ -111,8 +111,7 @@ func (x *transactor) transact() bool {
 	if x.bank != nil && x.balances == nil {
 		x.balances = x.readBalances(x.bank)
 	}
-	x.transaction, x.began, x.members = x.begin(x.id), x.world.Now(), nil
-	x.logf("%s: begins %s; version 2: %v, time-out %v", x.name, x.transaction, x.version2, x.timeout)
+	x.start()
 	steps, after := x.plan()
 	sound := true
 	for i := 0; sound && i < len(steps); i++ {
@@ -130,6 +129,11 @@ func (x *transactor) transact() bool {
 	}
 	x.balances, x.owesCommit = after, false
 	return true
+}
+
+func (x *transactor) start() {
+	x.transaction, x.began, x.members = x.begin(x.id), x.world.Now(), nil
+	x.logf("%s: begins %s; version 2: %v, time-out %v", x.name, x.transaction, x.version2, x.timeout)
 }
 
 // plan returns the steps of a transaction, and the balances that it leaves.
@@ -186,10 +190,8 @@ func (x *transactor) misbehave() {
 // write sends batches for one partition without waiting for each other's replies, until they are stored or refused.
 func (x *transactor) write(batches ...[]*entry) bool {
 	j := batches[0][0].journal
-	if !slices.Contains(x.members, j) {
-		if x.members = append(x.members, j); !x.version2 && !x.step(x.addPartitionRequest(j)) {
-			return false
-		}
+	if !slices.Contains(x.members, j) && !x.enlist(j) {
+		return false
 	}
 	x.touch(j.mayDefer)
 	var requests []kmsg.Request
@@ -217,6 +219,11 @@ func (x *transactor) write(batches ...[]*entry) bool {
 		}
 	}
 	return true
+}
+
+func (x *transactor) enlist(j *journal) bool {
+	x.members = append(x.members, j)
+	return x.version2 || x.step(x.addPartitionRequest(j))
 }
 
 func (x *transactor) touch(mayDefer bool) {
