@@ -26,13 +26,14 @@ const Unsealed = -1
 // Verdict is what came of an Order.
 type Verdict int8
 
-// The verdicts. Sealed is followed by another.
+// The verdicts. Sealed is followed by another. MarkedLater is Marked by a leader after that of Term.
 const (
 	Refused Verdict = iota
 	Marked
 	Sealed
 	Prepared
 	Lost
+	MarkedLater
 )
 
 // Report answers an Order.
@@ -71,7 +72,10 @@ func (p *Partition) mark(e *errand) (done bool) {
 	if from != nil {
 		w = *from.latest()
 	}
-	switch e.verdict = Marked; {
+	if e.verdict = Marked; e.order.Term != NoEpoch && p.replica.Epoch() > e.order.Term {
+		e.verdict = MarkedLater
+	}
+	switch {
 	case m.Number == 0 && (!w.open || w.epoch != m.Epoch), m.Number != 0 && m.Number <= w.marked, w.open && w.epoch > e.order.DataEpoch:
 		return p.holdUntilApplied(&e.Append)
 	}

@@ -219,7 +219,25 @@ func (c *coordinator) onReport(from replica.Address, o *partition.Order, r parti
 		t.onPrepared(d, m, r)
 	case r.Verdict == partition.Marked:
 		t.onMarked(d, m)
+	case r.Verdict == partition.MarkedLater:
+		t.onMarkedLater(d, m)
 	}
+}
+
+// onMarkedLater is for a deferred member whose leader has changed. The old one has not heard of an abort, and would
+// acknowledge the next transaction's batches from memory if they had the same epoch, as they do in version 1.
+func (t *transaction) onMarkedLater(d *decision, m *member) {
+	switch {
+	case d.phase == committed || !t.is(d.producer):
+	case t.ending(): // the order is repeated
+		return
+	case t.phase == ongoing:
+		t.forceAbort(WritesLost)
+	default:
+		t.raiseEpoch()
+		t.change()
+	}
+	t.onMarked(d, m)
 }
 
 func (t *transaction) onPrepared(d *decision, m *member, r partition.Report) {
