@@ -69,6 +69,18 @@ type EpochEnd struct {
 	Offset int64
 }
 
+// writtenBy returns the offset that follows all that leaders up to epoch wrote, even if retention has passed it.
+func (p *Partition) writtenBy(epoch int32) int64 {
+	if later := p.epochs.after(epoch); later < len(p.epochs) {
+		return p.epochs[later].offset
+	}
+	return p.log.EndOffset()
+}
+
+func (e *epochs) after(epoch int32) int {
+	return sort.Search(len(*e), func(i int) bool { return (*e)[i].epoch > epoch })
+}
+
 // endOfEpoch answers for the latest epoch that is not after the one asked for, or with -1 twice.
 func (p *Partition) endOfEpoch(epoch int32) EpochEnd {
 	if epoch == NoEpoch || epoch > p.replica.Epoch() {
@@ -78,7 +90,7 @@ func (p *Partition) endOfEpoch(epoch int32) EpochEnd {
 	if epoch == p.replica.Epoch() {
 		return end
 	}
-	later := sort.Search(len(p.epochs), func(i int) bool { return p.epochs[i].epoch > epoch })
+	later := p.epochs.after(epoch)
 	if later < len(p.epochs) {
 		end.Offset = max(p.epochs[later].offset, p.log.StartOffset())
 	}

@@ -111,7 +111,7 @@ func (p *Partition) prepare(e *errand) (done bool) {
 		e.refuse(replica.ErrNotLeader)
 		return true
 	case p.replica.Epoch() > o.Term:
-		if o.End == Unsealed || p.endOfEpoch(o.Term).Offset < o.End {
+		if o.End == Unsealed || p.writtenBy(o.Term) < o.End {
 			e.verdict = Lost
 		}
 		return true
