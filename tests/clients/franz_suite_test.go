@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-// The tests of franz-go's package kgo that use a broker. Its others need none.
+// The tests of franz-go's package kgo that use a broker, apart from racyTest. Its others need none.
 var (
 	franzPasses = []string{
-		"Test848RegexBrokerResolves", "TestAddRemovePartitions", "TestClient_Produce", "TestClient_ProduceLargeMessages",
+		"TestAddRemovePartitions", "TestClient_Produce", "TestClient_ProduceLargeMessages",
 		"TestConsumeMaxDecompressBatchBytes", "TestConsumeRegex", "TestConsumeTopicRetrieval", "TestConsumeTopicRetrieval_Many",
 		"TestDirectPartitionPurge", "TestGroupETL", "TestGroupSimple", "TestHookPollStart", "TestIssue1034", "TestIssue325",
 		"TestIssue337", "TestIssue434", "TestIssue523", "TestIssue648", "TestIssue769", "TestIssue810", "TestIssue831", "TestIssue865",
@@ -30,17 +30,46 @@ var (
 
 var testVerdict = regexp.MustCompile(`^ *--- (PASS|FAIL|SKIP): (\S+)`)
 
-// The suite skips its tests of static membership and KIP-848 if the broker
-// seems to lack them, so the list of skips, subtests included, is exact.
+// Test848RegexBrokerResolves has a race of its own. It wants records of two topics, and polls until it has seen
+// any two or 30 seconds have passed. It also subscribes to __consumer_offsets, where every group leaves records, so
+// it may stop early with one of its topics unread. Only such a run is repeated, and one must pass.
+const (
+	racyTest = "Test848RegexBrokerResolves"
+	racyRuns = 5
+)
+
+// lostRace matches a whole run in which the racy test missed one topic and had no other complaint.
+var lostRace = regexp.MustCompile(`^(=== .*\n)+ +\S+ did not consume from \S+\n(.* NOT DELETING .*\n)*--- FAIL: \S+ \([12]?\d\.\d+s\)\nFAIL\n$`)
+
+// runFranzTests returns the test binary after its exit.
+func runFranzTests(t *testing.T, b deployment, names ...string) *program {
+	t.Helper()
+	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none",
+		installed("go/kgo.test"), "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run", "^("+strings.Join(names, "|")+")$")
+	<-suite.exited
+	return suite
+}
+
 func TestFranzGoSuite(t *testing.T) {
 	needFullRun(t)
-	binary := installed("go/kgo.test")
-	selection := func(names ...[]string) string { return "^(" + strings.Join(slices.Concat(names...), "|") + ")$" }
-
 	b := deploy(t, anyBroker)
-	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none",
-		binary, "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run", selection(franzPasses, franzSkips))
-	<-suite.exited
+	t.Run("racy", func(t *testing.T) {
+		suite := runFranzTests(t, b, racyTest)
+		for run := 1; run < racyRuns && lostRace.MatchString(text(suite.printed())); run++ {
+			t.Logf("run %d stopped before its time was up:\n%s", run, text(suite.printed()))
+			suite = runFranzTests(t, b, racyTest)
+		}
+		expectVerdicts(t, suite, []string{racyTest}, nil)
+	})
+	t.Run("others", func(t *testing.T) {
+		expectVerdicts(t, runFranzTests(t, b, slices.Concat(franzPasses, franzSkips)...), franzPasses, franzSkips)
+	})
+}
+
+// The suite skips its tests of static membership and KIP-848 if the broker
+// seems to lack them, so the list of skips, subtests included, is exact.
+func expectVerdicts(t *testing.T, suite *program, passes, skips []string) {
+	t.Helper()
 	verdicts := map[string][]string{}
 	for _, line := range suite.printed() {
 		if strings.Contains(line, "skipping validation") {
@@ -55,6 +84,6 @@ func TestFranzGoSuite(t *testing.T) {
 		t.Fatalf("failed: %v\n%s", verdicts["FAIL"], text(suite.printed()))
 	}
 	suite.finish()
-	expectSame(t, "passed", verdicts["PASS"], franzPasses)
-	expectSame(t, "skipped", verdicts["SKIP"], franzSkips)
+	expectSame(t, "passed", verdicts["PASS"], passes)
+	expectSame(t, "skipped", verdicts["SKIP"], skips)
 }
