@@ -17,6 +17,8 @@ type client struct {
 	defaultCodec raw.Codec
 	kip848       bool // its groups use the consumer protocol
 	noAdmin      bool // it can only read metadata
+
+	noTransactions bool // it cannot both commit and abort
 }
 
 func (c client) start(t *testing.T, b deployment) *program {
@@ -24,11 +26,12 @@ func (c client) start(t *testing.T, b deployment) *program {
 	return start(t, slices.Concat(c.command, []string{b.Addr}, c.settings)...)
 }
 
-// java returns the command line for a class and its arguments, on a directory of jars.
+// java returns the command line for a class and its arguments, on a directory of jars. Options may precede the class.
 func java(jars string, class ...string) []string {
 	return append([]string{
 		"java", "-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "--enable-native-access=ALL-UNNAMED",
-		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", installed("java/target/classes") + ":" + installed("java/"+jars+"/*"),
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.io.tmpdir=.", // a killed JVM leaves files there
+		"-cp", installed("java/target/classes") + ":" + installed("java/"+jars+"/classes") + ":" + installed("java/"+jars+"/*"),
 	}, class...)
 }
 
@@ -54,7 +57,7 @@ var allClients = []client{
 	{name: "java-3-cooperative", command: java("previous", "Client"), settings: []string{
 		quickHeartbeat, "partition.assignment.strategy=org.apache.kafka.clients.consumer.CooperativeStickyAssignor",
 	}},
-	{name: "kcat", command: []string{"bash", installed("kcat/client.sh")}, noAdmin: true},
+	{name: "kcat", command: []string{"bash", installed("kcat/client.sh")}, noAdmin: true, noTransactions: true},
 	{name: "confluent-kafka", command: python("with_confluent_kafka.py"), settings: []string{quickHeartbeat}},
 	{name: "confluent-kafka-kip848", command: python("with_confluent_kafka.py"), settings: []string{consumerProtocol}, kip848: true},
 	{name: "kafka-python", command: python("with_kafka_python.py")},
@@ -62,7 +65,7 @@ var allClients = []client{
 	{name: "franz-go", command: golang("franz-go"), defaultCodec: raw.Snappy},
 	{name: "franz-go-kip848", command: golang("franz-go"), settings: []string{consumerProtocol}, defaultCodec: raw.Snappy, kip848: true},
 	sarama,
-	{name: "kafka-go", command: golang("kafka-go")},
+	{name: "kafka-go", command: golang("kafka-go"), noTransactions: true},
 	{name: "kafkajs", command: []string{"node", installed("node/client.js")}},
 }
 

@@ -9,7 +9,7 @@ import (
 	"pandad/tests/harness"
 )
 
-// brokerCount is the size of every pandad deployment here, and so the replicas of its topics.
+// brokerCount is the size of a deployment, and so the replicas of its topics, unless its test needs a cluster.
 var brokerCount = func() int {
 	count, _ := strconv.Atoi(os.Getenv("PANDADTEST_BROKERS")) // scripts/compat has checked it
 	return max(count, 1)
@@ -23,19 +23,24 @@ type deployment struct {
 
 func lone(b *harness.Broker) deployment { return deployment{b, []*harness.Broker{b}} }
 
-// deploy starts brokers whose groups rebalance without the usual waits.
 func deploy(t *testing.T, opts harness.Options) deployment {
 	t.Helper()
-	opts.Set = []string{
+	return deployOn(t, brokerCount, opts)
+}
+
+// deployOn starts brokers whose groups rebalance without the usual waits.
+func deployOn(t *testing.T, count int, opts harness.Options, properties ...string) deployment {
+	t.Helper()
+	opts.Set = append([]string{
 		"group.initial.rebalance.delay.ms=0",
 		"group.consumer.min.heartbeat.interval.ms=100",
 		"group.consumer.heartbeat.interval.ms=100",
 		"group.consumer.assignment.interval.ms=0",
-	}
-	if brokerCount == 1 {
+	}, properties...)
+	if count == 1 {
 		return lone(harness.Start(t, opts))
 	}
-	brokers := harness.StartCluster(t, brokerCount, opts).Brokers
+	brokers := harness.StartCluster(t, count, opts).Brokers
 	return deployment{brokers[0], brokers}
 }
 

@@ -57,11 +57,15 @@ func start(t *testing.T, command ...string) *program {
 	return p
 }
 
-func (p *program) cleanUp() {
+func (p *program) kill() {
 	if p.running() {
 		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // it may have just exited
 		<-p.exited
 	}
+}
+
+func (p *program) cleanUp() {
+	p.kill()
 	if p.t.Failed() {
 		p.t.Logf("%v\nend of stdout:\n%s\nend of stderr:\n%s", p.cmd, p.tail(p.stdout, 2000), p.tail(p.stderr, 4000))
 	}

@@ -97,6 +97,7 @@ func TestKafkaTools(t *testing.T) {
 		"consumer-perf-test":  testConsumerPerformance,
 		"e2e-latency":         testEndToEndLatency,
 		"dump-log":            testDumpLog,
+		"transactions":        testTransactionsTool,
 		"reassign-partitions": testReassignTool,
 		"leader-election":     testLeaderElectionTool,
 		"metadata-quorum":     testQuorumTool,

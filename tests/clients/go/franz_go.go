@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -37,6 +38,24 @@ func (f franzGo) produce(ctx context.Context, topic, codec string, records []rec
 		return err
 	}
 	defer client.Close()
+	return franzSend(ctx, client, records)
+}
+
+func (f franzGo) transact(ctx context.Context, topic string, transactions [][]record) error {
+	client, err := kgo.NewClient(f.seed, kgo.DefaultProduceTopic(topic), kgo.TransactionalID(topic))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for i, records := range transactions {
+		if err := errors.Join(client.BeginTransaction(), franzSend(ctx, client, records), client.EndTransaction(ctx, i%2 == 0)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func franzSend(ctx context.Context, client *kgo.Client, records []record) error {
 	var all []*kgo.Record
 	for _, r := range records {
 		all = append(all, kgo.KeySliceRecord(r.key, r.value))
@@ -48,6 +67,9 @@ func (f franzGo) consume(ctx context.Context, group string, topics []string) err
 	opts := []kgo.Opt{
 		f.seed, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...),
 		kgo.HeartbeatInterval(interval), kgo.AutoCommitInterval(interval), kgo.FetchMaxWait(interval),
+	}
+	if readCommitted {
+		opts = append(opts, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	if f.kip848 {
 		opts = append(opts, kgo.ServerSideBalancer())

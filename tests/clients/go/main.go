@@ -1,6 +1,6 @@
 // Command client puts the Go libraries behind the requests of ../README.md.
 //
-//	client franz-go|sarama|kafka-go BROKER [SETTING]
+//	client franz-go|sarama|kafka-go BROKER [SETTING] [isolation.level=read_committed]
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,15 @@ type library interface {
 	groups(ctx context.Context) ([]string, error)
 }
 
+// A transactor is a library with transactions. It commits the first, aborts the second, and so on.
+type transactor interface {
+	transact(ctx context.Context, topic string, transactions [][]record) error
+}
+
+const committedOnly = "isolation.level=read_committed"
+
+var readCommitted = slices.Contains(os.Args, committedOnly)
+
 var libraries = map[string]func(broker, setting string) (library, error){
 	"franz-go": newFranzGo,
 	"sarama":   newSarama,
@@ -42,7 +52,8 @@ var libraries = map[string]func(broker, setting string) (library, error){
 var requests = bufio.NewScanner(os.Stdin)
 
 func main() {
-	lib, err := libraries[os.Args[1]](os.Args[2], strings.Join(os.Args[3:], " "))
+	settings := slices.DeleteFunc(os.Args[3:], func(setting string) bool { return setting == committedOnly })
+	lib, err := libraries[os.Args[1]](os.Args[2], strings.Join(settings, " "))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -69,6 +80,16 @@ func serve(lib library, verb string, args []string) error {
 			return err
 		}
 		return lib.produce(ctx, args[0], args[1], records)
+	case "transact":
+		var transactions [][]record
+		for _, path := range args[1:] {
+			records, err := readRecords(path)
+			if err != nil {
+				return err
+			}
+			transactions = append(transactions, records)
+		}
+		return lib.(transactor).transact(ctx, args[0], transactions)
 	case "consume":
 		go func() {
 			requests.Scan()

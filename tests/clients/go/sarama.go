@@ -37,6 +37,9 @@ func newSarama(broker, release string) (_ library, err error) {
 			return nil, err
 		}
 	}
+	if readCommitted {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	config.Producer.Return.Successes = true
 	config.Consumer.Return.Errors = true
 	config.Consumer.MaxWaitTime = interval
@@ -58,11 +61,30 @@ func (s saramaLibrary) produce(_ context.Context, topic, codec string, records [
 	if err != nil {
 		return err
 	}
+	return errors.Join(saramaSend(producer, topic, records), producer.Close())
+}
+
+func (s saramaLibrary) transact(_ context.Context, topic string, transactions [][]record) error {
+	config := s.config
+	config.Producer.Transaction.ID, config.Producer.Idempotent = topic, true
+	config.Producer.RequiredAcks, config.Net.MaxOpenRequests = sarama.WaitForAll, 1
+	producer, err := sarama.NewSyncProducer(s.brokers, &config)
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(transactions) && err == nil; i++ {
+		end := []func() error{producer.CommitTxn, producer.AbortTxn}[i%2]
+		err = errors.Join(producer.BeginTxn(), saramaSend(producer, topic, transactions[i]), end())
+	}
+	return errors.Join(err, producer.Close())
+}
+
+func saramaSend(producer sarama.SyncProducer, topic string, records []record) error {
 	var messages []*sarama.ProducerMessage
 	for _, r := range records {
 		messages = append(messages, &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(r.key), Value: sarama.ByteEncoder(r.value)})
 	}
-	return errors.Join(producer.SendMessages(messages), producer.Close())
+	return producer.SendMessages(messages)
 }
 
 func (s saramaLibrary) consume(ctx context.Context, group string, topics []string) error {

@@ -7,6 +7,7 @@
 
   <properties>
     <kafka.version>4.4.0</kafka.version>
+    <sources>src/main/java</sources>
     <outputDirectory>current</outputDirectory>
     <maven.compiler.release>25</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
@@ -27,6 +28,7 @@
   </dependencies>
 
   <build>
+    <sourceDirectory>${sources}</sourceDirectory>
     <plugins>
       <plugin>
         <artifactId>maven-enforcer-plugin</artifactId>
@@ -89,6 +91,90 @@
           <groupId>org.apache.kafka</groupId>
           <artifactId>connect-file</artifactId>
           <version>4.3.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- Each stream processor has its own jars and sources. -->
+    <profile>
+      <id>streams</id>
+      <properties>
+        <sources>src/streams</sources>
+        <outputDirectory>streams</outputDirectory>
+      </properties>
+      <build>
+        <directory>streams</directory>
+      </build>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.kafka</groupId>
+          <artifactId>kafka-streams</artifactId>
+          <version>${kafka.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>flink</id>
+      <properties>
+        <flink.version>2.3.0</flink.version>
+        <sources>src/flink</sources>
+        <outputDirectory>flink</outputDirectory>
+      </properties>
+      <build>
+        <directory>flink</directory>
+      </build>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-clients</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-connector-base</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-table-api-java</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-table-planner-loader</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-table-runtime</artifactId>
+          <version>${flink.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId>
+          <artifactId>flink-sql-connector-kafka</artifactId>
+          <version>5.0.0-2.2</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>spark</id>
+      <properties>
+        <spark.version>4.3.0</spark.version>
+        <sources>src/spark</sources>
+        <outputDirectory>spark</outputDirectory>
+      </properties>
+      <build>
+        <directory>spark</directory>
+      </build>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-sql_2.13</artifactId>
+          <version>${spark.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.spark</groupId>
+          <artifactId>spark-sql-kafka-0-10_2.13</artifactId>
+          <version>${spark.version}</version>
         </dependency>
       </dependencies>
     </profile>

@@ -1,4 +1,4 @@
-// KafkaJS behind the requests of ../README.md. Arguments: BROKER
+// KafkaJS behind the requests of ../README.md. Arguments: BROKER. It reads only committed records by default.
 import console from "node:console";
 import { once } from "node:events";
 import { readFile } from "node:fs/promises";
@@ -11,17 +11,34 @@ import { codecs } from "./codecs.js";
 // Replaces the defaults for heartbeats and fetch waits, which take seconds.
 const interval = 100;
 
-const kafka = new kafkajs.Kafka({ brokers: process.argv.slice(2), logCreator: () => (entry) => console.error(entry.log) });
+const kafka = new kafkajs.Kafka({ brokers: [process.argv[2]], logCreator: () => (entry) => console.error(entry.log) });
 const requests = createInterface({ input: process.stdin });
 const topicType = kafkajs.ConfigResourceTypes.TOPIC;
+const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
+
+/** @type {(path: string) => Promise<kafkajs.Message[]>} */
+async function readMessages(path) {
+  const lines = (await readFile(path, "utf8")).trimEnd().split("\n");
+  return lines.map((line) => line.split(":")).map(([key, value]) => ({ key, value }));
+}
 
 /** @type {(args: string[]) => Promise<void>} */
 async function produce([topic, codec, path]) {
-  const lines = (await readFile(path, "utf8")).trimEnd().split("\n");
-  const messages = lines.map((line) => line.split(":")).map(([key, value]) => ({ key, value }));
-  const producer = kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+  const producer = kafka.producer({ createPartitioner });
   await producer.connect();
-  await producer.send({ topic, messages, compression: codecs[codec] });
+  await producer.send({ topic, messages: await readMessages(path), compression: codecs[codec] });
+  await producer.disconnect();
+}
+
+/** @type {(args: string[]) => Promise<void>} */
+async function transact([topic, ...paths]) {
+  const producer = kafka.producer({ createPartitioner, transactionalId: topic, idempotent: true, maxInFlightRequests: 1 });
+  await producer.connect();
+  for (const [i, path] of paths.entries()) {
+    const transaction = await producer.transaction();
+    await transaction.send({ topic, messages: await readMessages(path) });
+    await (i % 2 === 0 ? transaction.commit() : transaction.abort());
+  }
   await producer.disconnect();
 }
 
@@ -78,6 +95,7 @@ async function administer(admin, verb, [topic, ...args]) {
 /** @type {(verb: string, args: string[]) => Promise<void>} */
 async function serve(verb, args) {
   if (verb === "produce") return produce(args);
+  if (verb === "transact") return transact(args);
   if (verb === "consume") return consume(args);
   const admin = kafka.admin();
   await admin.connect();

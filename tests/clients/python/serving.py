@@ -1,5 +1,6 @@
 """The request loop of ../README.md, for every Python library."""
 
+import itertools
 import select
 import sys
 import traceback
@@ -7,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 BROKER = sys.argv[1]
+SETTINGS = dict(setting.split("=", 1) for setting in sys.argv[2:])
+ISOLATION_LEVEL = SETTINGS.get("isolation.level", "read_uncommitted")
 
 # Replaces the defaults for heartbeats, commits and fetch waits, which take seconds.
 INTERVAL_MS = 100
@@ -33,6 +36,11 @@ def read_records(path: str) -> Iterator[tuple[bytes, bytes]]:
     for line in Path(path).read_bytes().splitlines():
         key, _, value = line.partition(b":")
         yield key, value
+
+
+def transactions(paths: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """Pair each file with whether to commit it."""
+    return zip(paths, itertools.cycle([True, False]))
 
 
 def record_line(topic: object, partition: object, offset: object, key: bytes | None, value: bytes | None) -> str:

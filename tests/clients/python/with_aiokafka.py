@@ -1,4 +1,4 @@
-"""aiokafka. Arguments: BROKER"""
+"""aiokafka. Arguments: BROKER [isolation.level=LEVEL]"""
 
 import asyncio
 import functools
@@ -10,7 +10,18 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import for_code
 
-from serving import BROKER, INTERVAL_MS, Handler, compression_type, input_has_ended, read_records, record_line, serve
+from serving import (
+    BROKER,
+    INTERVAL_MS,
+    ISOLATION_LEVEL,
+    Handler,
+    compression_type,
+    input_has_ended,
+    read_records,
+    record_line,
+    serve,
+    transactions,
+)
 
 type AsyncHandler = Callable[..., Coroutine[object, object, Iterable[object] | None]]
 
@@ -34,7 +45,19 @@ async def produce(topic: str, codec: str, path: str) -> None:
     async with AIOKafkaProducer(
         bootstrap_servers=BROKER, compression_type=compression_type(codec), enable_idempotence=True
     ) as producer:
-        await asyncio.gather(*[await producer.send(topic, value, key) for key, value in read_records(path)])
+        await send(producer, topic, path)
+
+
+async def transact(topic: str, *paths: str) -> None:
+    async with AIOKafkaProducer(bootstrap_servers=BROKER, transactional_id=topic) as producer:
+        for path, commit in transactions(paths):
+            await producer.begin_transaction()
+            await send(producer, topic, path)
+            await (producer.commit_transaction if commit else producer.abort_transaction)()
+
+
+async def send(producer: AIOKafkaProducer, topic: str, path: str) -> None:
+    await asyncio.gather(*[await producer.send(topic, value, key) for key, value in read_records(path)])
 
 
 async def consume(group: str, *topics: str) -> None:
@@ -42,6 +65,7 @@ async def consume(group: str, *topics: str) -> None:
         *topics,
         bootstrap_servers=BROKER,
         group_id=group,
+        isolation_level=ISOLATION_LEVEL,
         auto_offset_reset="earliest",
         auto_commit_interval_ms=INTERVAL_MS,
         heartbeat_interval_ms=INTERVAL_MS,
@@ -101,5 +125,5 @@ def blocking(handler: AsyncHandler) -> Handler:
     return functools.wraps(handler)(lambda *args: asyncio.run(handler(*args)))
 
 
-handlers: list[AsyncHandler] = [produce, consume, create, grow, set_, delete, get, partitions, topics, groups]
+handlers: list[AsyncHandler] = [produce, transact, consume, create, grow, set_, delete, get, partitions, topics, groups]
 serve(*map(blocking, handlers))

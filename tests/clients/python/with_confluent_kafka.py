@@ -1,6 +1,5 @@
 """confluent-kafka, which wraps librdkafka. Arguments: BROKER [CONSUMER-SETTING=VALUE]..."""
 
-import sys
 from collections.abc import Iterable, Iterator
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -13,14 +12,26 @@ from confluent_kafka.admin import (
     NewTopic,
 )
 
-from serving import BROKER, INTERVAL_MS, input_has_ended, read_records, record_line, serve
+from serving import BROKER, INTERVAL_MS, SETTINGS, input_has_ended, read_records, record_line, serve, transactions
 
 admin = AdminClient({"bootstrap.servers": BROKER})
 
 
 def produce(topic: str, codec: str, path: str) -> None:
     settings = {} if codec == "default" else {"compression.type": codec}
-    producer = Producer({"bootstrap.servers": BROKER, "enable.idempotence": True, **settings})
+    send(Producer({"bootstrap.servers": BROKER, "enable.idempotence": True, **settings}), topic, path)
+
+
+def transact(topic: str, *paths: str) -> None:
+    producer = Producer({"bootstrap.servers": BROKER, "transactional.id": topic})
+    producer.init_transactions()
+    for path, commit in transactions(paths):
+        producer.begin_transaction()
+        send(producer, topic, path)
+        (producer.commit_transaction if commit else producer.abort_transaction)()
+
+
+def send(producer: Producer, topic: str, path: str) -> None:
     outcomes: list[KafkaError | None] = []
     for key, value in read_records(path):
         producer.produce(topic, value, key, on_delivery=lambda error, _: outcomes.append(error))
@@ -38,7 +49,7 @@ def consume(group: str, *topics: str) -> Iterator[str]:
             "auto.commit.interval.ms": INTERVAL_MS,
             "fetch.wait.max.ms": INTERVAL_MS,
             "check.crcs": True,
-            **dict(setting.split("=", 1) for setting in sys.argv[2:]),
+            **SETTINGS,
         }
     )
     consumer.subscribe(list(topics))
@@ -85,4 +96,4 @@ def groups() -> Iterable[str]:
     return [group.group_id for group in admin.list_consumer_groups().result().valid]
 
 
-serve(produce, consume, create, grow, set_, delete, get, partitions, topics, groups)
+serve(produce, transact, consume, create, grow, set_, delete, get, partitions, topics, groups)

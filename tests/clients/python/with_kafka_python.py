@@ -1,20 +1,44 @@
-"""kafka-python. Arguments: BROKER"""
+"""kafka-python. Arguments: BROKER [isolation.level=LEVEL]"""
 
 from collections.abc import Iterable, Iterator
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka.admin import ConfigResource
 
-from serving import BROKER, INTERVAL_MS, compression_type, input_has_ended, read_records, record_line, serve
+from serving import (
+    BROKER,
+    INTERVAL_MS,
+    ISOLATION_LEVEL,
+    compression_type,
+    input_has_ended,
+    read_records,
+    record_line,
+    serve,
+    transactions,
+)
 
 admin = KafkaAdminClient(bootstrap_servers=BROKER)
 
 
 def produce(topic: str, codec: str, path: str) -> None:
     producer = KafkaProducer(bootstrap_servers=BROKER, compression_type=compression_type(codec))
+    send(producer, topic, path)
+    producer.close()
+
+
+def transact(topic: str, *paths: str) -> None:
+    producer = KafkaProducer(bootstrap_servers=BROKER, transactional_id=topic)
+    producer.init_transactions()
+    for path, commit in transactions(paths):
+        producer.begin_transaction()
+        send(producer, topic, path)
+        (producer.commit_transaction if commit else producer.abort_transaction)()
+    producer.close()
+
+
+def send(producer: KafkaProducer, topic: str, path: str) -> None:
     for sent in [producer.send(topic, value, key) for key, value in read_records(path)]:
         sent.get()
-    producer.close()
 
 
 def consume(group: str, *topics: str) -> Iterator[str]:
@@ -22,6 +46,7 @@ def consume(group: str, *topics: str) -> Iterator[str]:
         *topics,
         bootstrap_servers=BROKER,
         group_id=group,
+        isolation_level=ISOLATION_LEVEL,
         auto_offset_reset="earliest",
         auto_commit_interval_ms=INTERVAL_MS,
         heartbeat_interval_ms=INTERVAL_MS,
@@ -67,4 +92,4 @@ def groups() -> Iterable[str]:
     return [group["group_id"] for group in admin.list_groups()]
 
 
-serve(produce, consume, create, grow, set_, delete, get, partitions, topics, groups)
+serve(produce, transact, consume, create, grow, set_, delete, get, partitions, topics, groups)

@@ -36,6 +36,7 @@ final class Client {
     private void serve(String verb, List<String> args) throws Exception {
         switch (verb) {
             case "produce" -> produce(args.get(0), args.get(1), Path.of(args.get(2)));
+            case "transact" -> transact(args.getFirst(), args.subList(1, args.size()));
             case "consume" -> consume(args.getFirst(), args.subList(1, args.size()));
             default -> {
                 try (var admin = Admin.create(common)) {
@@ -51,14 +52,35 @@ final class Client {
             settings.put("compression.type", codec);
         }
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
-            var results = new ArrayList<Future<RecordMetadata>>();
-            for (var line : Files.readAllLines(file)) {
-                var keyAndValue = line.split(":", 2);
-                results.add(producer.send(new ProducerRecord<>(topic, keyAndValue[0], keyAndValue[1])));
+            send(producer, topic, file);
+        }
+    }
+
+    private void transact(String topic, List<String> files) throws Exception {
+        var settings = new HashMap<>(common);
+        settings.put("transactional.id", topic);
+        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+            producer.initTransactions();
+            for (int i = 0; i < files.size(); i++) {
+                producer.beginTransaction();
+                send(producer, topic, Path.of(files.get(i)));
+                if (i % 2 == 0) {
+                    producer.commitTransaction();
+                } else {
+                    producer.abortTransaction();
+                }
             }
-            for (var result : results) {
-                result.get();
-            }
+        }
+    }
+
+    private static void send(KafkaProducer<String, String> producer, String topic, Path file) throws Exception {
+        var results = new ArrayList<Future<RecordMetadata>>();
+        for (var line : Files.readAllLines(file)) {
+            var keyAndValue = line.split(":", 2);
+            results.add(producer.send(new ProducerRecord<>(topic, keyAndValue[0], keyAndValue[1])));
+        }
+        for (var result : results) {
+            result.get();
         }
     }
 
