@@ -16,7 +16,7 @@ const replicatedTransactions = "transaction.state.log.replication.factor=3 trans
 const (
 	// crowd is how many times its producers the first scenario has while it warms Kafka up.
 	// Kafka spends most of a small transaction in a back-off, so a few producers would warm little.
-	crowd = 16
+	crowd = 4
 	// transactionRounds is the most warm-up rounds for each later scenario.
 	transactionRounds = 3
 )
