@@ -80,6 +80,15 @@ func (x *transactor) endRequest(commit bool) *kmsg.EndTxnRequest {
 	}
 }
 
+// forcedAbortRequest is an operator's, for the transaction's first partition.
+func (x *transactor) forcedAbortRequest() *kmsg.WriteTxnMarkersRequest {
+	j := x.members[0]
+	return &kmsg.WriteTxnMarkersRequest{Version: 1, Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+		ProducerID: x.producer.ID, ProducerEpoch: x.producer.Epoch,
+		Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: j.topic.name, Partitions: []int32{j.index}}},
+	}}}
+}
+
 // codeOf returns the error in the reply to any of these requests.
 func codeOf(reply kmsg.Response) int16 {
 	switch r := reply.(type) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"pandad/cluster/settings"
 	"pandad/tests/harness/raw"
 )
@@ -30,6 +32,9 @@ const (
 	bankAudited         = "bank audited"
 )
 
+// idExpiration is that of the seeds in which ids expire. It leaves time to read a bank.
+const idExpiration = 5 * time.Second
+
 // transactionState is the part of a scenario that only the scripts of transactions use.
 type transactionState struct {
 	transactional   bool
@@ -37,6 +42,7 @@ type transactionState struct {
 	applications    []*application
 	offsetsMayDefer bool
 	idsExpire       bool
+	deferredCommits int // asked for
 }
 
 func (s *scenario) liveJournals() []*journal {
@@ -45,7 +51,7 @@ func (s *scenario) liveJournals() []*journal {
 
 func (s *scenario) tuneTransactions(config *settings.Transactions) {
 	if config.Partitions = s.between[int32](1, 3); s.idsExpire {
-		config.IDExpiration = s.spread(s.stretch(100*time.Millisecond), 5*time.Second)
+		config.IDExpiration = idExpiration
 	}
 }
 
@@ -59,7 +65,11 @@ func loneTransactions(s *scenario) {
 		if s.quota = s.spread(10, 100); filling && s.oneIn(2) {
 			s.world.After(s.spread(time.Millisecond, 500*time.Millisecond), func() { s.fillDisk(&filling) })
 		}
-		s.awaitMoment()
+		if s.oneIn(2) {
+			s.awaitMoment()
+		} else {
+			s.awaitCommit()
+		}
 		s.node.end(s.drawEnding())
 		s.runFor(s.spread(time.Microsecond, 500*time.Millisecond))
 		s.start()
@@ -74,6 +84,18 @@ func loneTransactions(s *scenario) {
 		s.start()
 	}
 	s.auditTransactions()
+}
+
+// awaitCommit runs until a deferred transaction's commit is under way, when only some of its flushes may be done.
+func (s *scenario) awaitCommit() {
+	n, left, due := s.node, s.between(0, s.quota), false
+	s.await("the work", func() bool { return n.stopped || n.ready && s.quota <= left })
+	s.quota += 20
+	before := s.deferredCommits
+	s.runUntil(time.Second, func() bool { return s.deferredCommits > before })
+	s.disk.AtOperation(s.between(1, 4), func() { due = true })
+	s.runUntil(time.Second, func() bool { return due })
+	s.runFor(s.spread(time.Microsecond, time.Millisecond))
 }
 
 // replicatedTransactions runs transactions on a cluster under every fault.
@@ -108,11 +130,27 @@ func (s *scenario) spawnTransactional() {
 	for i := range s.between(1, 2) {
 		s.spawn(fmt.Sprint("reader-", i), followJournals)
 	}
+	if s.oneIn(4) {
+		s.spawn("operator", abortNowAndThen)
+	}
 	if t := s.journals[len(s.journals)-1].topic; !t.permanent {
 		s.spawn("admin", func(c *client) {
 			c.rest(10*time.Millisecond, 2*time.Second)
 			c.deleteTopic(t)
 		})
+	}
+}
+
+// abortNowAndThen ends transactions as an operator does who takes them for hanging.
+func abortNowAndThen(c *client) {
+	for range c.between(1, 10) {
+		c.rest(time.Millisecond, time.Second)
+		if x := c.pick(c.applications...).latest; len(x.members) > 0 {
+			j, request := x.members[0], x.forcedAbortRequest()
+			x.threatened = true
+			c.seekLeader(j.wireName())
+			exchange[*kmsg.WriteTxnMarkersResponse](c, request)
+		}
 	}
 }
 
@@ -193,10 +231,10 @@ func (s *scenario) finishTransactions() {
 func (s *scenario) auditTransactions() {
 	s.runFor(s.spread(time.Millisecond, 20*time.Second))
 	for _, j := range s.liveJournals() {
-		s.perform(fmt.Sprint("the stable offset of ", j), func(c *client) { c.auditJournal(j) })
+		s.perform(fmt.Sprint("the audit of ", j), func(c *client) { c.auditJournal(j) })
 	}
 	for _, a := range s.applications {
-		s.perform("the stable offset of "+a.group(), func(c *client) {
+		s.perform("the audit of the "+a.group(), func(c *client) {
 			for !c.fetchGroupOffset(a, true) {
 				c.sleep(500 * time.Millisecond)
 			}

@@ -21,8 +21,8 @@ type application struct {
 	withOffsets []*transaction
 	// owesCommit has it go on without a quota.
 	owesCommit bool
-	// strayInit says that an InitProducerId, which fences whoever has the id by then, may be on its way.
-	strayInit bool
+	// threatened says that an InitProducerId or an operator's abort, which may fence any instance, could be on its way.
+	threatened bool
 }
 
 func (a *application) group() string { return "group of " + a.id }
@@ -68,7 +68,9 @@ func (x *transactor) run() {
 	for x.initialize() {
 		// In version 1 a stray call would act on the next transaction, so only a new epoch is safe after one.
 		for x.transact() && (x.version2 || !x.strayCall) {
-			x.rest(10*time.Microsecond, 20*time.Millisecond)
+			if x.rest(10*time.Microsecond, 20*time.Millisecond); x.idsExpire && x.mischief(20) {
+				x.sleep(idExpiration + x.between(-time.Second, time.Second)/50)
+			}
 		}
 		x.balances = nil
 	}
@@ -80,7 +82,7 @@ func (x *transactor) initialize() bool {
 		x.timeout = x.pick(10*time.Second, 10*time.Second, x.spread(x.stretch(20*time.Millisecond), 10*time.Second))
 		x.strayCall = false
 		reply, code := x.persist(x.initRequest())
-		x.strayInit = x.strayInit || x.strayCall
+		x.threatened = x.threatened || x.strayCall
 		switch {
 		case code == 0:
 			given := reply.(*kmsg.InitProducerIDResponse)
@@ -245,6 +247,9 @@ func (x *transactor) sendOffset() bool {
 func (x *transactor) end(commit bool) bool {
 	t, request, strayBefore := x.transaction, x.endRequest(commit), x.strayCall
 	t.commitAsked, x.strayCall = t.commitAsked || commit, false
+	if commit && x.deferredOn != nil {
+		x.deferredCommits++
+	}
 	reply, code := x.persist(request)
 	askedOnce := !x.strayCall
 	x.strayCall = x.strayCall || strayBefore
@@ -360,7 +365,7 @@ func (x *transactor) succeeded(request kmsg.Request, code int16) bool {
 	gap := code == kerr.OutOfOrderSequenceNumber.Code
 	switch {
 	case unknownTopic(code) && x.touchesDeleted():
-	case (ended || gap) && (x.zombie() || x.strayInit):
+	case (ended || gap) && (x.zombie() || x.threatened):
 	case ended && x.world.Now()-x.began >= x.timeout-time.Millisecond:
 		x.seen[timedOut]++
 	case (ended || gap) && x.deferredOn != nil && (x.clustered || x.deferredOn != x.node):
