@@ -41,6 +41,12 @@ func (x *transactor) addPartitionRequest(j *journal) *kmsg.AddPartitionsToTxnReq
 	}
 }
 
+func encodeTransactional(batch raw.Batch) []byte {
+	fields := batch.Fields()
+	fields.Attributes |= transactionalBit
+	return raw.Seal(fields)
+}
+
 // produceRequest takes the next sequence numbers.
 func (x *transactor) produceRequest(entries []*entry) *kmsg.ProduceRequest {
 	j, batch := entries[0].journal, raw.Batch{LeaderEpoch: -1, Producer: x.producer}
@@ -50,9 +56,7 @@ func (x *transactor) produceRequest(entries []*entry) *kmsg.ProduceRequest {
 		e.Offset, e.Timestamp = int64(i), x.world.WallTime().UnixMilli()
 		batch.Records = append(batch.Records, e.Record)
 	}
-	fields := batch.Fields()
-	fields.Attributes |= transactionalBit
-	request := raw.Produce(x.drawVersion(3, firstProduceThatJoins, raw.ProduceVersion), -1, raw.Append{Partition: j.wireName(), Records: raw.Seal(fields)})
+	request := raw.Produce(x.drawVersion(3, firstProduceThatJoins, raw.ProduceVersion), -1, raw.Append{Partition: j.wireName(), Records: encodeTransactional(batch)})
 	request.TransactionID = &x.id
 	return request
 }
