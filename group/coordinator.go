@@ -35,9 +35,9 @@ type coordinator struct {
 	wary bool
 
 	groups table[string, *group]
-	// pending has the offsets of open transactions, by producer id. unstable counts them by key, and by group alone.
-	pending  table[int64, []*pendingBatch]
-	unstable map[key]int
+	// pending has the offsets of open transactions, by producer id. pendingCounts has them by key, and by group alone.
+	pending       table[int64, []*pendingBatch]
+	pendingCounts map[key]pendingCount
 	// bytes estimates the memory that the groups take.
 	bytes  int
 	writer writer

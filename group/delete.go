@@ -72,7 +72,7 @@ func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
 			case subscribes(t.Name):
 				answer.ErrorCode = kerr.GroupSubscribedToTopic.Code
-			case g.stored(t.Name, p.Partition) != nil || c.unstable[key{kindOffset, g.id, t.Name, p.Partition}] > 0:
+			case g.stored(t.Name, p.Partition) != nil || c.unstable(key{kindOffset, g.id, t.Name, p.Partition}):
 				c.write(key{kindOffset, g.id, t.Name, p.Partition}, nil)
 			}
 			answered.Partitions = append(answered.Partitions, answer)

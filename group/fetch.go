@@ -62,7 +62,7 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 }
 
 func (o *FetchOffsets) unstable(c *coordinator, topic string, index int32) bool {
-	return o.OnlyStable && c.unstable[key{kindOffset, o.Request.Group, topic, index}] > 0
+	return o.OnlyStable && c.unstable(key{kindOffset, o.Request.Group, topic, index})
 }
 
 func (o *FetchOffsets) fetchAll(c *coordinator, call *Call, g *group) {

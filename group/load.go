@@ -60,6 +60,8 @@ func (c *coordinator) replayAny(batch record.Batch, r record.Record) {
 	default:
 		if committed != nil {
 			committed.position = r.Offset
+		} else if v == nil {
+			c.erasePending(k, r.Offset)
 		}
 		c.apply(k, v)
 	}

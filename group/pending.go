@@ -109,7 +109,7 @@ func (o *TxnCommit) run(c *coordinator, call *Call) *Refusal {
 
 func (o *TxnCommit) appendOf(waiter partition.AppendWaiter, now int64, records ...record.Record) partition.Append {
 	q := &o.Request
-	a := partition.Append{Records: record.AppendBatch(nil, now, records...), Waiter: waiter, TransactionalID: []byte(q.TransactionalID), Unsequenced: true}
+	a := partition.Append{Records: record.AppendBatch(nil, now, records...), Waiter: waiter, Owner: partition.OwnerOf([]byte(q.TransactionalID)), Unsequenced: true}
 	if record.Batch(a.Records).MakeTransactional(q.ProducerID, q.ProducerEpoch, 0); q.Version >= firstTxnCommitThatJoins {
 		a.Intent = partition.Join
 	}
@@ -164,6 +164,9 @@ type pendingBatch struct {
 
 func (b *pendingBatch) OnAppended() {
 	c, o := b.coordinator, b.call.Operation.(*TxnCommit)
+	if b.Rejection.Code == nil && c.phase == resigned { // the next coordinator may have loaded without the batch
+		b.Rejection.Code = kerr.NotLeaderForPartition
+	}
 	if code := b.Rejection.Code; code != nil {
 		if b.End == 0 {
 			c.dropPending(b.producerID, func(other *pendingBatch) bool { return other == b })
@@ -174,21 +177,39 @@ func (b *pendingBatch) OnAppended() {
 	b.call, b.Records = nil, nil
 }
 
-func (c *coordinator) hold(b *pendingBatch) {
-	c.pending.put(b.producerID, append(c.pending.get(b.producerID), b))
-	for i := range b.offsets {
-		c.countPending(&b.offsets[i], 1)
-	}
+// pendingCount is about the pending offsets of one key, or of a whole group.
+type pendingCount struct {
+	// live leaves out those that end at or before erasedAt, where a tombstone is.
+	all, live int
+	erasedAt  int64
 }
 
-func (c *coordinator) countPending(p *pendingOffset, change int) {
-	if c.unstable == nil {
-		c.unstable = map[key]int{}
+func (c *coordinator) unstable(k key) bool { return c.pendingCounts[k].live > 0 }
+
+func (c *coordinator) erased(b *pendingBatch, k key) bool {
+	return b.End != 0 && b.End <= c.pendingCounts[k].erasedAt
+}
+
+func (c *coordinator) hold(b *pendingBatch) {
+	c.pending.put(b.producerID, append(c.pending.get(b.producerID), b))
+	c.countPending(b, 1)
+}
+
+func (c *coordinator) countPending(b *pendingBatch, change int) {
+	if c.pendingCounts == nil {
+		c.pendingCounts = map[key]pendingCount{}
 	}
-	c.bytes += change * offsetWeight(p.group, p.name, p.metadata)
-	for _, k := range [...]key{p.key, {group: p.group}} {
-		if c.unstable[k] += change; c.unstable[k] == 0 {
-			delete(c.unstable, k)
+	for i := range b.offsets {
+		p := &b.offsets[i]
+		c.bytes += change * offsetWeight(p.group, p.name, p.metadata)
+		for _, k := range [...]key{p.key, {group: p.group}} {
+			count := c.pendingCounts[k]
+			if count.all += change; !c.erased(b, k) {
+				count.live = max(0, count.live+change)
+			}
+			if c.pendingCounts[k] = count; count.all == 0 {
+				delete(c.pendingCounts, k)
+			}
 		}
 	}
 }
@@ -198,9 +219,7 @@ func (c *coordinator) dropPending(producerID int64, doomed func(*pendingBatch) b
 		if !doomed(b) {
 			return false
 		}
-		for i := range b.offsets {
-			c.countPending(&b.offsets[i], -1)
-		}
+		c.countPending(b, -1)
 		return true
 	})
 	if c.pending.put(producerID, left); len(left) == 0 {
@@ -217,7 +236,7 @@ func (c *coordinator) onMarker(m record.Marker, at int64) {
 		}
 		for i := 0; m.Commit && m.First >= 0 && b.End > m.First && i < len(b.offsets); i++ {
 			p := &b.offsets[i]
-			if old := c.groups.get(p.group).stored(p.name, p.partition); old == nil || old.position < b.End {
+			if old := c.groups.get(p.group).stored(p.name, p.partition); !c.erased(b, p.key) && (old == nil || old.position < b.End) {
 				p.position = b.End - 1
 				c.apply(p.key, &p.offset)
 				if c.phase != loading {
@@ -229,27 +248,16 @@ func (c *coordinator) onMarker(m record.Marker, at int64) {
 	})
 }
 
-// erasePending follows a tombstone, which also deletes the pending offsets before it.
-func (c *coordinator) erasePending(k key) {
-	if c.unstable[k] == 0 {
-		return
-	}
-	for _, batches := range c.pending.all() {
-		for _, b := range batches {
-			b.offsets = slices.DeleteFunc(b.offsets, func(p pendingOffset) bool {
-				erased := p.key == k && b.End != 0
-				if erased {
-					c.countPending(&p, -1)
-				}
-				return erased
-			})
-		}
+// erasePending follows a tombstone at position, which also deletes the pending offsets before it.
+func (c *coordinator) erasePending(k key, position int64) {
+	if count, pending := c.pendingCounts[k]; pending {
+		c.pendingCounts[k] = pendingCount{all: count.all, erasedAt: position}
 	}
 }
 
 // pendingKeys returns those of a group, some perhaps twice.
 func (c *coordinator) pendingKeys(groupID string) (keys []key) {
-	if c.unstable[key{group: groupID}] == 0 {
+	if !c.unstable(key{group: groupID}) {
 		return nil
 	}
 	for _, batches := range c.pending.all() {

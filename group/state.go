@@ -41,9 +41,6 @@ func (c *coordinator) apply(k key, v value) {
 	switch k.kind {
 	case kindOffset:
 		committed, _ := v.(*offset)
-		if committed == nil {
-			c.erasePending(k)
-		}
 		c.applyOffset(g, k.name, k.partition, committed)
 	case kindClassic:
 		recorded, _ := v.(*classicRecord)

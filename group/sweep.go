@@ -63,9 +63,9 @@ func (c *coordinator) sweep(g *group, expires bool) {
 	}
 	for name := range g.offsets.backward() {
 		t := c.image().ByName(name)
-		c.eraseOffsets(g, name, func(o *offset) bool { return !o.isFor(t) || expired(name, o) && c.unstable[key{group: g.id}] == 0 })
+		c.eraseOffsets(g, name, func(o *offset) bool { return !o.isFor(t) || expired(name, o) && !c.unstable(key{group: g.id}) })
 	}
-	if expires && g.empty() && c.unstable[key{group: g.id}] == 0 && g.offsets.len() == 0 && (g.classic == nil || g.classic.invited.len() == 0) {
+	if expires && g.empty() && !c.unstable(key{group: g.id}) && g.offsets.len() == 0 && (g.classic == nil || g.classic.invited.len() == 0) {
 		c.erase(g)
 	}
 }

@@ -51,7 +51,9 @@ func (c *coordinator) write(k key, v value) {
 	var r record.Record
 	r, w.arena = encode(w.arena, k, v)
 	w.records, w.endsStep = append(w.records, r), append(w.endsStep, false)
-	c.apply(k, v)
+	if c.apply(k, v); v == nil && len(c.pendingCounts) > 0 {
+		c.erasePending(k, c.log.Log().NextOffset())
+	}
 }
 
 // settle ends a step.

@@ -22,9 +22,9 @@ type Append struct {
 	// AllInSync asks for min.insync.replicas, on top of the majority that every append waits for.
 	AllInSync bool
 	Waiter    AppendWaiter
-	// TransactionalID and Intent are for the coordinator of a transactional batch.
-	TransactionalID []byte
-	Intent          Intent
+	// Owner and Intent are for the coordinator of a transactional batch.
+	Owner  Owner
+	Intent Intent
 	// Unsequenced is for a batch that the broker makes in a producer's name. Essential ones end transactions, and are
 	// taken on a full disk.
 	Unsequenced, Essential bool
@@ -67,6 +67,11 @@ func (p *Partition) Append(a *Append) (done bool) {
 	return false
 }
 
+// DiskFull reports whether only Essential appends are taken. Asking has the space looked at again.
+func (p *Partition) DiskFull() bool {
+	return errors.Is(p.log.Admit((*admitter)(p)), storage.ErrDiskFull)
+}
+
 // admitter retries a partition's held appends.
 type admitter Partition
 
@@ -98,12 +103,15 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 		refusal = nil
 	}
 	if batch, ok := record.Next(a.Records); ok && batch.Transactional() {
+		if t := p.tickets[batch.ProducerID()]; t != nil && len(t.waiting) >= maxWaiting {
+			refusal = errNoAnswer
+		}
 		if refusal != nil {
 			p.turnAway(a, refusal)
 			return true
 		}
 		switch {
-		case len(a.TransactionalID) == 0:
+		case a.Owner == emptyOwner:
 			a.Reject(kerr.InvalidRequest, "the transactional id is empty")
 			return true
 		case !p.passes(a, batch):

@@ -1,11 +1,14 @@
 package partition
 
 import (
+	"crypto/sha256"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/reactor"
+	"pandad/storage"
 	"pandad/storage/record"
 )
 
@@ -16,6 +19,8 @@ import (
 const (
 	askInterval = 100 * time.Millisecond
 	askPatience = 5 * time.Second
+	// maxWaiting bounds a producer's batches that wait for one answer. A client has five in flight.
+	maxWaiting = 64
 	// sweepInterval is how soon a leader asks about a transaction that it has inherited, and recheckAfter how often
 	// about one that it knows, in case an operator's recovery has lost the coordinator's record.
 	sweepInterval = time.Second
@@ -35,13 +40,24 @@ const (
 	Abort
 )
 
+// Owner stands for a transactional id, which may be 32 KiB long.
+type Owner [16]byte
+
+// OwnerOf returns that of an id.
+func OwnerOf(id []byte) Owner {
+	sum := sha256.Sum256(id)
+	return Owner(sum[:])
+}
+
+var emptyOwner = OwnerOf(nil)
+
 // Question is a partition's to the coordinator of a producer.
 type Question struct {
-	// TransactionalID is empty if no client is waiting.
-	TransactionalID string
-	ProducerID      int64
-	Epoch           int16
-	Intent          Intent
+	// Owner is zero if no client is waiting.
+	Owner      Owner
+	ProducerID int64
+	Epoch      int16
+	Intent     Intent
 	// Deferred says that batches will be acknowledged from memory, and so are safe only for as long as Term lasts.
 	Deferred bool
 	Term     int32
@@ -85,11 +101,11 @@ func (p *Partition) passes(a *Append, batch record.Batch) bool {
 		a.ticket = t
 		return true
 	}
-	if from := p.producers.find(id); from != nil && from.latest().known && epoch < from.latest().epoch {
+	if from := p.producers.find(id); from != nil && from.latest().known && epoch < from.latest().epoch && !a.Unsequenced {
 		return true // to be refused for its epoch
 	}
 	if t == nil || t.confirmed {
-		t = p.ask(Question{TransactionalID: string(a.TransactionalID), ProducerID: id, Epoch: epoch, Intent: a.Intent})
+		t = p.ask(Question{Owner: a.Owner, ProducerID: id, Epoch: epoch, Intent: a.Intent})
 	}
 	t.waiting = append(t.waiting, a)
 	return false
@@ -170,7 +186,7 @@ func (p *Partition) Answer(answer Answer) {
 
 func (p *Partition) onRefusal(t *ticket, from *producer, why *kerr.Error) {
 	asked := 0
-	if t.TransactionalID != "" && t.number == 0 {
+	if t.Owner != (Owner{}) && t.number == 0 {
 		asked = min(1, len(t.waiting))
 	}
 	t.void(why, asked)
@@ -178,7 +194,7 @@ func (p *Partition) onRefusal(t *ticket, from *producer, why *kerr.Error) {
 		return
 	}
 	// The coordinator refuses only when it owes the partition no marker.
-	if why == kerr.InvalidProducerEpoch || why == kerr.InvalidProducerIDMapping && t.TransactionalID == "" {
+	if why == kerr.InvalidProducerEpoch || why == kerr.InvalidProducerIDMapping && t.Owner == (Owner{}) {
 		p.Obey(Order{Marker: record.Marker{ProducerID: t.ProducerID, Epoch: t.Epoch, CoordinatorEpoch: NoEpoch}, DataEpoch: t.Epoch}, func(Report) {})
 	} else if why == kerr.TransactionAbortable {
 		from.stray = from.latest().first + 1
@@ -219,12 +235,8 @@ func (p *Partition) retry(t *ticket) {
 	if len(t.waiting) == 0 {
 		return
 	}
-	later := p.held.Len()
-	for _, a := range t.waiting {
-		p.held.Push(a)
-	}
-	for range later {
-		p.held.Push(p.held.Pop())
+	for _, a := range slices.Backward(t.waiting) {
+		p.held.PushFront(a)
 	}
 	t.waiting = nil
 	p.host.shard.Defer((*admitter)(p))
@@ -281,11 +293,18 @@ func (p *Partition) AwaitAbort(f *reactor.Flow, producerID int64, epoch int16) *
 		case first < 0 && from != nil && (epoch < from.applied.epoch || epoch > from.applied.epoch && from.applied.open):
 			return kerr.InvalidProducerEpoch
 		case from == nil || !from.applied.open || first >= 0 && from.applied.first != first:
+			if first >= p.log.StartOffset() && !slices.ContainsFunc(p.log.Aborts(nil, first, first+1), func(a storage.Abort) bool { return a.First == first }) {
+				return kerr.InvalidTxnState // its commit was faster
+			}
 			return nil
 		}
 		first = from.applied.first
 		if t := p.tickets[producerID]; (t == nil || t.confirmed) && from.latest().open && from.latest().first == first && !p.leaving {
-			p.ask(Question{ProducerID: producerID, Epoch: epoch, Intent: Abort})
+			q := Question{ProducerID: producerID, Epoch: epoch, Intent: Abort}
+			if t == nil && from.stray == first+1 {
+				q.Intent = Join
+			}
+			p.ask(q)
 		}
 	}
 	return kerr.RequestTimedOut

@@ -25,6 +25,14 @@ func (q *Queue[T]) Push(item T) {
 	q.count++
 }
 
+// PushFront adds an item before all others.
+func (q *Queue[T]) PushFront(item T) {
+	var none T
+	q.Push(none) // for the room
+	q.head = (q.head - 1) & (len(q.items) - 1)
+	q.items[q.head] = item
+}
+
 // Pop removes and returns the front item, which must exist.
 func (q *Queue[T]) Pop() T {
 	var zero T

@@ -23,6 +23,9 @@ func (s *Service) AwaitInit(f *reactor.Flow, id string, timeoutMillis int32, exp
 		case (t == nil || t.nearlyExhausted()) && k.spareID < 0:
 			k.finish(errNeedsID)
 			return
+		case (t == nil || t.phase != ongoing) && c.log.DiskFull():
+			k.finish(kerr.CoordinatorNotAvailable)
+			return
 		case t == nil && !c.makeRoom(id):
 			c.shard.Log.Warn("refusing a new transactional id: those in use fill their share of memory; raise --memory", zap.Int("bytes", c.bytes))
 			c.answer(k, kerr.PolicyViolation)
@@ -122,6 +125,8 @@ func (t *transaction) outcome(p Producer, commit, version2 bool) *kerr.Error {
 	ended := t.phase == committed || t.phase == aborted
 	switch {
 	case !t.is(p) && (!version2 || !ended || !t.was(p)):
+		return kerr.ProducerFenced
+	case t.phase == aborted && t.cause == Replaced:
 		return kerr.ProducerFenced
 	case !ended || version2 && t.is(p):
 		return kerr.InvalidTxnState

@@ -14,15 +14,17 @@ import (
 )
 
 const (
-	// reloadPause follows a refused append or read, so that a full disk does not keep a core loading.
+	// reloadPause follows a refused append or read, so that a lasting fault does not keep a core loading.
 	reloadPause = 250 * time.Millisecond
 	// maxWaiting bounds the questions that wait for a load. Their partitions ask again.
 	maxWaiting = 4096
 
 	// An id counts idBytes, besides its name, against a shard's budget. Beyond that, those unused for evictAfter go.
-	idBytes    = 768
-	minBudget  = 16 << 20
-	evictAfter = time.Hour
+	// The members of transactions may take as much again.
+	idBytes     = 768
+	memberBytes = 64
+	minBudget   = 16 << 20
+	evictAfter  = time.Hour
 )
 
 // coordinator is one term as the leader of one partition. After any setback a new one takes over.
@@ -121,17 +123,19 @@ func (c *coordinator) replay(_ record.Batch, r record.Record) {
 }
 
 func (c *coordinator) add(id string, s state) *transaction {
-	t := &transaction{state: s, id: id, c: c}
+	t := &transaction{state: s, id: id, owner: partition.OwnerOf([]byte(id)), c: c}
 	t.deadline.Task, t.reminder.Task = reactor.TaskFunc(t.onDeadline), reactor.TaskFunc(t.remind)
-	c.byID[id], c.bytes = t, c.bytes+idBytes+len(id)
+	c.byID[id] = t
 	c.byUse.PushBack(&t.useLink, t)
-	t.index()
+	t.account()
 	return t
 }
 
+func (s *Service) budget() int { return max(minBudget, s.shard.Memory.Scratch.Limit()) }
+
 // makeRoom reports whether a new id fits the shard's budget.
 func (c *coordinator) makeRoom(id string) bool {
-	for c.bytes+idBytes+len(id) > max(minBudget, c.shard.Memory.Scratch.Limit()) {
+	for c.bytes+idBytes+len(id) > c.budget() {
 		t := c.byUse.Front()
 		if t == nil || !t.idle() || c.shard.WallMillis()-t.updatedAt < evictAfter.Milliseconds() {
 			return false

@@ -284,6 +284,7 @@ func (t *transaction) onMarked(d *decision, m *member) {
 	if d.left--; d.left == 0 {
 		t.decisions = slices.DeleteFunc(t.decisions, func(other *decision) bool { return other == d })
 		t.untidy = true
+		t.account()
 		if t.remindSoon(); d.phase == committed {
 			t.c.stats.CommitTime.Observe(t.c.shard.Now() - d.since)
 		}

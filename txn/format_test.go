@@ -25,7 +25,7 @@ var (
 
 	sampleOrder    = partition.Order{Marker: record.Marker{ProducerID: 1, Epoch: 2, Commit: true, CoordinatorEpoch: 3, Number: 4}, DataEpoch: 5, Prepare: true, Term: 6, End: 7}
 	sampleMessages = []*message{
-		{kind: kindQuestion, to: here, from: there, question: partition.Question{TransactionalID: "id", ProducerID: 1, Epoch: 2, Intent: partition.Join, Deferred: true, Term: 3, Serial: 4}},
+		{kind: kindQuestion, to: here, from: there, question: partition.Question{Owner: partition.Owner{9}, ProducerID: 1, Epoch: 2, Intent: partition.Join, Deferred: true, Term: 3, Serial: 4}},
 		{kind: kindAnswer, to: there, from: here, answer: partition.Answer{ProducerID: 1, Serial: 2, Number: 3, Confirmed: true}},
 		{kind: kindAnswer, to: there, from: here, answer: partition.Answer{ProducerID: 1, Serial: 2, Refusal: kerr.InvalidProducerEpoch}},
 		{kind: kindOrder, to: there, from: here, order: sampleOrder},

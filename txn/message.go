@@ -18,7 +18,7 @@ import (
 //
 //	| cluster.KindTransaction | to: 20 | from: 20 | kind: 1 | body |
 const (
-	// kindQuestion is: | producer | intent: 1 | deferred: 1 | term: 4 | serial: 8 | length: 2, transactional id |
+	// kindQuestion is: | producer | intent: 1 | deferred: 1 | term: 4 | serial: 8 | owner: 16 |
 	kindQuestion = iota + 1
 	// kindAnswer is: | producer id: 8 | serial: 8 | error code: 2 | number: 8 | confirmed: 1 |
 	kindAnswer
@@ -124,7 +124,7 @@ func (m *message) appendTo(dst []byte) []byte {
 	switch q, a, o := &m.question, &m.answer, &m.order; m.kind {
 	case kindQuestion:
 		dst = kbin.AppendBool(kbin.AppendInt8(Producer{q.ProducerID, q.Epoch}.appendTo(dst), int8(q.Intent)), q.Deferred)
-		return kbin.AppendString(kbin.AppendInt64(kbin.AppendInt32(dst, q.Term), int64(q.Serial)), q.TransactionalID)
+		return kbin.AppendUuid(kbin.AppendInt64(kbin.AppendInt32(dst, q.Term), int64(q.Serial)), q.Owner)
 	case kindAnswer:
 		var code int16
 		if a.Refusal != nil {
@@ -151,7 +151,7 @@ func readMessage(data []byte) (*message, error) {
 	case kindQuestion:
 		m.question = partition.Question{
 			ProducerID: r.Int64(), Epoch: r.Int16(), Intent: partition.Intent(r.Int8()), Deferred: r.Bool(), Term: r.Int32(),
-			Serial: uint64(r.Int64()), TransactionalID: r.String(),
+			Serial: uint64(r.Int64()), Owner: r.Uuid(),
 		}
 		sound = sound && m.question.Term >= 0
 	case kindAnswer:

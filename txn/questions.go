@@ -37,7 +37,7 @@ func (c *coordinator) onQuestion(asked *message) {
 			}
 		}
 	}
-	if t == nil || q.TransactionalID != "" && q.TransactionalID != t.id {
+	if t == nil || q.Owner != (partition.Owner{}) && q.Owner != t.owner {
 		c.confirm(refuse(kerr.InvalidProducerIDMapping))
 		return
 	}
@@ -48,7 +48,7 @@ func (c *coordinator) onQuestion(asked *message) {
 	m := t.members.find(asked.from)
 	switch {
 	case !current:
-	case q.Intent == partition.Abort && (m != nil || t.owing(asked.from) == nil):
+	case q.Intent == partition.Abort && m != nil && t.owing(asked.from) == nil:
 		t.forceAbort(ByOperator)
 		current = false
 	case m != nil && m.term != notDeferred && q.Term > m.term:
@@ -60,10 +60,15 @@ func (c *coordinator) onQuestion(asked *message) {
 		if t.questions == nil {
 			t.questions = map[replica.Address]*message{}
 		}
+		if q.Intent == partition.Abort { // by then it would hit the next transaction
+			q.Intent = partition.Verify
+		}
 		t.questions[asked.from] = asked
 		return
 	}
 	switch {
+	case t.was(Producer{q.ProducerID, q.Epoch}) && t.phase == aborted && t.cause == WritesLost && q.Intent == partition.Join && q.Owner != (partition.Owner{}):
+		t.whenCertain(refuse(kerr.TransactionAbortable))
 	case !current:
 		t.whenCertain(refuse(kerr.InvalidProducerEpoch))
 	case m == nil && q.Intent != partition.Join:

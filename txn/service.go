@@ -55,6 +55,7 @@ func Topic(config *settings.Transactions) cluster.NewTopic {
 		Settings: settings.Overrides{
 			{Name: "cleanup.policy", Value: "compact"},
 			{Name: "compression.type", Value: "uncompressed"},
+			{Name: "max.message.bytes", Value: "1048588"}, // whatever the broker's is, the largest state must fit
 			{Name: "segment.bytes", Value: strconv.FormatInt(config.SegmentBytes, 10)},
 		},
 	}

@@ -24,8 +24,12 @@ const (
 // transaction is a transactional id, and its latest transaction.
 type transaction struct {
 	state
-	id string
-	c  *coordinator
+	id    string
+	owner partition.Owner
+	// indexed are the producer ids by which it is found, and weight what it counts against the budget.
+	indexed []int64
+	weight  int
+	c       *coordinator
 
 	changes, flushed uint64
 	waiters          []waiter
@@ -44,24 +48,39 @@ type transaction struct {
 	useLink, openLink, dirtyLink reactor.Link[transaction]
 }
 
-func (t *transaction) index() {
-	for _, id := range [...]int64{t.producer.ID, t.formerID} {
+// account follows a change in the producer ids or the members.
+func (t *transaction) account() {
+	c := t.c
+	t.unindex()
+	t.indexed = append(t.indexed, t.producer.ID, t.formerID)
+	weight := idBytes + len(t.id) + memberBytes*len(t.members)
+	for _, d := range t.decisions {
+		t.indexed, weight = append(t.indexed, d.producer.ID), weight+memberBytes*len(d.members)
+	}
+	for _, id := range t.indexed {
 		if id >= 0 {
-			t.c.byProducer[id] = t
+			c.byProducer[id] = t
 		}
 	}
+	c.bytes, t.weight = c.bytes+weight-t.weight, weight
+}
+
+func (t *transaction) unindex() {
+	for _, id := range t.indexed {
+		delete(t.c.byProducer, id)
+	}
+	t.indexed = t.indexed[:0]
 }
 
 func (t *transaction) forget() {
 	c := t.c
 	delete(c.byID, t.id)
-	delete(c.byProducer, t.producer.ID)
-	delete(c.byProducer, t.formerID)
+	t.unindex()
 	c.byUse.Remove(&t.useLink)
 	c.open.Remove(&t.openLink)
 	c.shard.Disarm(&t.deadline)
 	c.shard.Disarm(&t.reminder)
-	c.bytes -= idBytes + len(t.id)
+	c.bytes -= t.weight
 }
 
 func (t *transaction) erase() {
@@ -85,6 +104,7 @@ func (t *transaction) change() {
 	t.updatedAt = t.c.shard.WallMillis()
 	t.c.byUse.PushBack(&t.useLink, t)
 	t.watchClock()
+	t.account()
 	t.store()
 }
 
@@ -140,9 +160,7 @@ func (t *transaction) nearlyExhausted() bool { return t.producer.Epoch >= lastEp
 
 func (t *transaction) renewIfExhausted(spareID int64) {
 	if t.producer.Epoch == lastEpoch {
-		delete(t.c.byProducer, t.formerID)
 		t.formerID, t.producer = t.producer.ID, Producer{producerIDAt(t.c.address.Partition, spareID), 0}
-		t.index()
 	}
 }
 
@@ -160,7 +178,7 @@ func (t *transaction) join(addresses ...replica.Address) *kerr.Error {
 	switch {
 	case added == 0 && t.phase == ongoing:
 		return nil
-	case len(t.members)+added > maxMembers:
+	case len(t.members)+added > maxMembers, t.c.bytes+memberBytes*added > 2*t.c.budget():
 		return kerr.PolicyViolation
 	case owed > maxMembers || len(t.decisions) >= maxDecisions:
 		return kerr.ConcurrentTransactions

@@ -85,7 +85,7 @@ func (f *flusher) Run() {
 }
 
 func (c *coordinator) nextBatch() *batch {
-	b := &batch{c: c}
+	b := &batch{c: c, Essential: true}
 	for t := c.dirty.Front(); t != nil; t = c.dirty.Front() {
 		start := len(c.arena)
 		c.arena = kbin.AppendString(kbin.AppendInt16(c.arena, keyKind), t.id)
@@ -99,7 +99,6 @@ func (c *coordinator) nextBatch() *batch {
 		}
 		c.dirty.Remove(&t.dirtyLink)
 		c.records, b.written = append(c.records, r), append(b.written, written{t, t.changes})
-		b.Essential = b.Essential || t.phase != empty
 	}
 	const framing = 16
 	b.Records, b.Waiter = record.AppendBatch(make([]byte, 0, record.HeaderSize+len(c.arena)+framing*len(c.records)), c.shard.WallMillis(), c.records...), b

@@ -105,6 +105,10 @@ func (op *produceOp) split() {
 	s, q := op.server, &op.request
 	op.items = slices.Grow(op.items, len(q.Partitions))[:len(q.Partitions)]
 	refusal, next := op.refusal(), 0
+	var owner partition.Owner
+	if q.TransactionalID != nil {
+		owner = partition.OwnerOf(q.TransactionalID)
+	}
 	for _, named := range q.Topics {
 		topic, unknown := s.topic(op.header.Version, named.Name, named.ID)
 		for range named.Partitions {
@@ -123,7 +127,7 @@ func (op *produceOp) split() {
 				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
 				item.topic, item.index, item.AllInSync = topic, sent.Index, q.Acks == -1
 				item.Records, item.AllowZstd, item.Waiter = sent.Records, op.header.Version >= firstZstdProduce, leg
-				if item.TransactionalID = q.TransactionalID; op.header.Version >= firstProduceThatJoins {
+				if item.Owner = owner; op.header.Version >= firstProduceThatJoins {
 					item.Intent = partition.Join
 				}
 				leg.items = append(leg.items, item)
