@@ -1,13 +1,24 @@
 """A consume-transform-produce loop on confluent-kafka. Arguments: BROKERS INPUT OUTPUT DIRECTORY"""
 
+import os
 import sys
+import threading
 from collections.abc import Callable
-from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 BROKERS, INPUT, OUTPUT = sys.argv[1:4]
 COMMON: dict[str, str | int] = {"bootstrap.servers": BROKERS, "reconnect.backoff.max.ms": 500}
+
+# If the group's coordinator leaves the metadata while the producer has no offsets to send, librdkafka keeps it in
+# its cache, and send_offsets_to_transaction hangs whatever its time-out:
+# https://github.com/confluentinc/librdkafka/issues/5511
+SEND_OFFSETS_SECONDS = 10
+
+
+def restart(reason: str) -> None:
+    print("restarting:", reason, file=sys.stderr, flush=True)
+    os.execv(sys.executable, sys.orig_argv)
 
 
 def retry[T](call: Callable[[], T]) -> T:
@@ -25,8 +36,13 @@ def copy(consumer: Consumer, producer: Producer, messages: list[Message]) -> Non
         if message.error():
             raise KafkaException(message.error())
         producer.produce(OUTPUT, message.value(), message.key())
-    positions = consumer.position(consumer.assignment())
-    retry(lambda: producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata()))
+    positions, group = consumer.position(consumer.assignment()), consumer.consumer_group_metadata()
+    watchdog = threading.Timer(SEND_OFFSETS_SECONDS, restart, ["sending offsets hangs"])
+    watchdog.start()
+    try:
+        retry(lambda: producer.send_offsets_to_transaction(positions, group))
+    finally:
+        watchdog.cancel()
     retry(producer.commit_transaction)
 
 
@@ -35,34 +51,37 @@ def rewind(consumer: Consumer) -> None:
         consumer.seek(TopicPartition(p.topic, p.partition, p.offset if p.offset >= 0 else OFFSET_BEGINNING))
 
 
-def copy_until_fenced() -> None:
+def copy_forever() -> None:
     producer = Producer({**COMMON, "transactional.id": "copy"})
     retry(producer.init_transactions)
-    settings = {
-        "group.id": "copy",
-        "group.instance.id": "only",  # a successor need not wait for this member's session to end
-        "auto.offset.reset": "earliest",
-        "enable.auto.commit": False,
-        "isolation.level": "read_committed",
-        "fetch.wait.max.ms": 100,
-    }
-    with closing(Consumer({**COMMON, **settings})) as consumer:
-        consumer.subscribe([INPUT])
-        while True:
-            try:
-                if messages := consumer.consume(100, 0.02):
-                    copy(consumer, producer, messages)
-            except KafkaException as failure:
-                print(failure, file=sys.stderr)
-                error: KafkaError = failure.args[0]
-                if error.code() == KafkaError._FENCED:
-                    return
-                if not error.txn_requires_abort():
-                    raise
-                retry(producer.abort_transaction)
-                rewind(consumer)
+    consumer = Consumer(
+        {
+            **COMMON,
+            "group.id": "copy",
+            "group.instance.id": "only",  # a successor need not wait for this member's session to end
+            "auto.offset.reset": "earliest",
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "fetch.wait.max.ms": 100,
+        }
+    )
+    consumer.subscribe([INPUT])
+    while True:
+        try:
+            if messages := consumer.consume(100, 0.02):
+                copy(consumer, producer, messages)
+        except KafkaException as failure:
+            print(failure, file=sys.stderr)
+            if not failure.args[0].txn_requires_abort():
+                raise
+            retry(producer.abort_transaction)
+            rewind(consumer)
 
 
-# Under transaction.flush=commit, this client is fenced if a broker has lost writes of its open transaction.
-while True:
-    copy_until_fenced()
+try:
+    copy_forever()
+except KafkaException as failure:
+    # Under transaction.flush=commit, this client is fenced if a broker has lost writes of its open transaction.
+    if failure.args[0].code() != KafkaError._FENCED:
+        raise
+    restart("fenced")
