@@ -2,6 +2,7 @@ package clients
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -9,9 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"pandad/tests/harness/check"
+	"pandad/tests/harness"
 )
 
 // feedKeys each get one record in every transaction of a feeder.
@@ -28,7 +30,7 @@ type feeder struct {
 
 	commits   atomic.Int64 // of records
 	committed []string     // "key:value" lines, to be read after stop
-	inDoubt   []string     // the same, of the commits that returned an error
+	inDoubt   []string     // the same, of the commits whose outcome is not known
 }
 
 // quickRetries keeps a franz-go client from waiting for seconds after a broker has died.
@@ -55,7 +57,6 @@ func startFeeder(t *testing.T, b deployment, topic string) *feeder {
 		for i, pace := 0, time.Tick(50*time.Millisecond); ctx.Err() == nil; i++ {
 			if err := f.transact(t.Context(), fmt.Sprint("value-", i), i%3 != 1); err != nil {
 				t.Logf("the feeder starts anew after transaction %d: %v", i, err)
-				f.disconnect()
 			}
 			<-pace
 		}
@@ -63,11 +64,18 @@ func startFeeder(t *testing.T, b deployment, topic string) *feeder {
 	return f
 }
 
-// finish needs brokers that no longer fail.
+// finish needs brokers that no longer fail. They may still move a leader, which aborts under transaction.flush=commit.
 func (f *feeder) finish(t *testing.T) {
 	t.Helper()
 	f.stop()
-	check.NoError(t, f.transact(t.Context(), lastValue, true))
+	doubts := len(f.inDoubt)
+	harness.Eventually(t, "the last transaction commits", func() bool {
+		err := f.transact(t.Context(), lastValue, true)
+		if len(f.inDoubt) > doubts {
+			t.Fatalf("the last commit has no known outcome: %v", err)
+		}
+		return err == nil
+	})
 }
 
 func (f *feeder) disconnect() {
@@ -79,7 +87,11 @@ func (f *feeder) disconnect() {
 
 func (f *feeder) transact(ctx context.Context, value string, commit bool) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+	defer func() {
+		if cancel(); err != nil {
+			f.disconnect()
+		}
+	}()
 	if f.client == nil {
 		if f.client, err = kgo.NewClient(f.options...); err != nil {
 			return err
@@ -100,7 +112,7 @@ func (f *feeder) transact(ctx context.Context, value string, commit bool) (err e
 	if commit && err == nil {
 		f.committed = append(f.committed, lines...)
 		f.commits.Add(int64(len(lines)))
-	} else if commit {
+	} else if commit && !errors.Is(err, kerr.TransactionAbortable) {
 		f.inDoubt = append(f.inDoubt, lines...)
 	}
 	return err
