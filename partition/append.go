@@ -111,7 +111,7 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 			return true
 		}
 		switch {
-		case a.Owner == emptyOwner:
+		case a.Owner == emptyOwner && p.admitted(batch) == nil:
 			a.Reject(kerr.InvalidRequest, "the transactional id is empty")
 			return true
 		case !p.passes(a, batch):

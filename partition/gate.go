@@ -93,17 +93,24 @@ type ticket struct {
 	waiting, unconfirmed []*Append
 }
 
+// admitted returns the ticket that lets a transactional batch in, or nil.
+func (p *Partition) admitted(batch record.Batch) *ticket {
+	if t := p.tickets[batch.ProducerID()]; t != nil && t.number != 0 && t.Epoch == batch.ProducerEpoch() {
+		return t
+	}
+	return nil
+}
+
 // passes reports whether a's transactional batch may be appended now. If not, a is kept until it is worth trying again.
 func (p *Partition) passes(a *Append, batch record.Batch) bool {
 	id, epoch := batch.ProducerID(), batch.ProducerEpoch()
-	t := p.tickets[id]
-	if t != nil && t.number != 0 && t.Epoch == epoch {
-		a.ticket = t
+	if a.ticket = p.admitted(batch); a.ticket != nil {
 		return true
 	}
 	if from := p.producers.find(id); from != nil && from.latest().known && epoch < from.latest().epoch && !a.Unsequenced {
 		return true // to be refused for its epoch
 	}
+	t := p.tickets[id]
 	if t == nil || t.confirmed {
 		t = p.ask(Question{Owner: a.Owner, ProducerID: id, Epoch: epoch, Intent: a.Intent})
 	}

@@ -100,6 +100,9 @@ func (p *Partition) appendMarker(from *producer, m record.Marker) {
 		m.First = from.latest().first
 	}
 	batch := record.Batch(record.AppendMarker(p.host.marker[:0], p.host.shard.WallMillis(), &m))
+	if p.config.Rules.LogAppendTime {
+		batch.MarkLogAppendTime()
+	}
 	p.lastIndex = p.replica.Append(batch)
 	p.producers.reserve(from, p.lastIndex, batch)
 }

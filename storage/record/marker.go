@@ -43,6 +43,9 @@ func AppendMarker(dst []byte, timestamp int64, m *Marker) []byte {
 	return dst
 }
 
+// MarkLogAppendTime gives a whole marker the timestamp type of a topic that has that one.
+func (b Batch) MarkLogAppendTime() { b.setMaxTimestamp(b.MaxTimestamp(), true) }
+
 // MakeTransactional gives a whole batch to a producer's transaction.
 func (b Batch) MakeTransactional(producerID int64, epoch int16, sequence int32) {
 	b[flagsAt] |= transactionalFlag
