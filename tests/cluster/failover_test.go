@@ -130,9 +130,16 @@ func TestCompactionDoesNotOutrunAnAbsentReplica(t *testing.T) {
 	p := c.create(replicated(1, eager...)).Partition(0)
 	c.produce(p, harness.Keyed("doomed", "1", "kept", "1"))
 	c.expectCopies(p, "1", "1")
+	x := c.newTransactor(harness.Version2)
+	x.Write(p, harness.Keyed("aborted", "1"))
 	absent := c.follower(p)
+	harness.Eventually(t, "the follower has the open transaction", func() bool {
+		_, end := c.boundsAt(absent, p)
+		return end == 3
+	})
 	absent.Stop()
 	c.produce(p, harness.Keyed("doomed", ""))
+	x.Finish(abort)
 	c.produce(p, harness.Keyed("kept", "2"))
 
 	// A sole replica, written later, shows when the leader's cleaner has had its chance.
@@ -148,9 +155,10 @@ func TestCompactionDoesNotOutrunAnAbsentReplica(t *testing.T) {
 		c.elect(p, b)
 		conn := b.Dial(t)
 		harness.Eventually(t, "only the last value of the kept key is left", func() bool {
-			return slices.Equal(conn.ReadKeyed(p), []string{"3 kept=2 " + raw.None.String()})
+			return slices.Equal(conn.ReadKeyed(p), []string{"5 kept=2 " + raw.None.String()})
 		})
 	}
+	c.expectCommittedCopies(p, "2")
 }
 
 func TestRollingRestartUnderLoad(t *testing.T) {

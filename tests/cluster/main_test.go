@@ -37,6 +37,7 @@ func begin(t *testing.T) {
 func inRack(rack string) harness.Options {
 	return harness.Options{Rack: rack, Shards: 2, Memory: "128MiB", Set: []string{
 		"group.initial.rebalance.delay.ms=0", "group.consumer.assignment.interval.ms=0", "offsets.topic.num.partitions=4",
+		"transaction.state.log.num.partitions=4",
 	}}
 }
 

@@ -2,22 +2,11 @@ package cluster
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"pandad/tests/harness"
 	"pandad/tests/harness/check"
 )
-
-// total sums the series of a metric whose labels contain label.
-func total(b *harness.Broker, metric, label string) (sum float64) {
-	for series, value := range b.Metrics() {
-		if name, labels, _ := strings.Cut(series, "{"); name == metric && strings.Contains(labels, label) {
-			sum += value
-		}
-	}
-	return sum
-}
 
 func (c cluster) awaitGauge(metric string, want float64) {
 	c.t.Helper()
@@ -38,7 +27,7 @@ func TestClusterMetrics(t *testing.T) {
 	c.awaitAll("the disk has room", func(b *harness.Broker) bool { return b.Metrics()["pandad_disk_free_bytes"] > 0 })
 	elections := func() (sum float64) {
 		for _, b := range c.Brokers[1:] {
-			sum += total(b, "pandad_elections_total", "shard=")
+			sum += b.Total("pandad_elections_total", "shard=")
 		}
 		return sum
 	}
@@ -49,7 +38,7 @@ func TestClusterMetrics(t *testing.T) {
 		c.produce(p, batch("missed"))
 	}
 	leader := c.leader(p)
-	lag := func() float64 { return total(leader, "pandad_follower_lag_batches", `broker="`+idOf(victim)+`"`) }
+	lag := func() float64 { return leader.Total("pandad_follower_lag_batches", `broker="`+idOf(victim)+`"`) }
 	harness.Eventually(t, "the follower lags", func() bool { return lag() >= 5 })
 	check.Equal(t, "an election is counted", elections() > before, true)
 	c.awaitGauge("pandad_leaderless_partitions", 1)

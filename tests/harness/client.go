@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"reflect"
 	"syscall"
 	"testing"
 
@@ -43,7 +42,7 @@ func (c *Client) Receive[R kmsg.Response]() R {
 	c.t.Helper()
 	resp, err := c.Conn.Receive()
 	check.NoError(c.t, err)
-	if !OnKafka() && hasUnknownServerError(reflect.ValueOf(resp).Elem()) {
+	if !OnKafka() && HasError(resp, kerr.UnknownServerError) {
 		c.t.Errorf("%s answered UNKNOWN_SERVER_ERROR", kmsg.NameForKey(resp.Key()))
 	}
 	return resp.(R)
@@ -54,24 +53,6 @@ func (c *Client) Call[R kmsg.Response](req kmsg.Request) R {
 	c.t.Helper()
 	c.Send(req)
 	return c.Receive[R]()
-}
-
-func hasUnknownServerError(v reflect.Value) bool {
-	switch {
-	case v.Kind() == reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.Name == "ErrorCode" && value.Int() == int64(kerr.UnknownServerError.Code) || hasUnknownServerError(value) {
-				return true
-			}
-		}
-	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
-		for i := range v.Len() {
-			if hasUnknownServerError(v.Index(i)) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // ExpectClosed fails unless the broker closes the connection without a reply.
@@ -197,7 +178,7 @@ func (c *Client) Read(from raw.Position) iter.Seq[raw.Batch] {
 				if !yield(batch) {
 					return
 				}
-				at.Offset = batch.BaseOffset + int64(len(batch.Records))
+				at.Offset = batch.NextOffset
 			}
 			if at.Offset >= answer.HighWatermark {
 				return

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"pandad/tests/harness/check"
 	"pandad/tests/harness/raw"
 )
@@ -26,13 +24,11 @@ func (c *Client) ReadKeyed(p raw.Partition) (records []string) {
 	c.t.Helper()
 	for position, end := int64(0), c.OffsetAt(p, raw.Latest).Offset; position < end; {
 		answer := check.One(c.t, c.Fetch(raw.Fetch(raw.FetchVersion, p.At(position))))
-		var header kmsg.RecordBatch
-		check.NoError(c.t, header.ReadFrom(answer.RecordBatches))
 		first := Batches(c.t, answer)[0]
 		for _, r := range first.Records {
 			records = append(records, fmt.Sprintf("%d %s=%s %v", r.Offset, r.Key, r.Value, first.Codec))
 		}
-		position = header.FirstOffset + int64(header.LastOffsetDelta) + 1
+		position = first.NextOffset
 	}
 	return records
 }

@@ -9,6 +9,17 @@ import (
 	"pandad/tests/harness/check"
 )
 
+// Total sums the series of a metric whose labels contain label.
+func (b *Broker) Total(metric, label string) (sum float64) {
+	b.t.Helper()
+	for series, value := range b.Metrics() {
+		if name, labels, _ := strings.Cut(series, "{"); name == metric && strings.Contains(labels, label) {
+			sum += value
+		}
+	}
+	return sum
+}
+
 // Metrics returns each series' value by its name and labels.
 func (b *Broker) Metrics() map[string]float64 {
 	b.t.Helper()

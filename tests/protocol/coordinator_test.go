@@ -29,25 +29,22 @@ func findCoordinators(t *testing.T, c *harness.Client, version int16, kind int8)
 	return resp.Coordinators
 }
 
-func TestTransactionsAndShareGroupsHaveNoCoordinator(t *testing.T) {
+func TestShareGroupsHaveNoCoordinator(t *testing.T) {
 	harness.PandadOnly(t)
-	eachVersionFrom(t, kmsg.FindCoordinator, 1, func(t *testing.T, c *harness.Client, version int16) {
-		for _, kind := range since(version, 6, []int8{1, 2}, []int8{1}) {
-			for _, got := range findCoordinators(t, c, version, kind) {
-				check.Equal(t, "coordinator", got, kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: kerr.CoordinatorNotAvailable.Code})
-			}
+	const shareCoordinator = 2
+	eachVersionFrom(t, kmsg.FindCoordinator, 6, func(t *testing.T, c *harness.Client, version int16) {
+		for _, got := range findCoordinators(t, c, version, shareCoordinator) {
+			check.Equal(t, "coordinator", got, kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: kerr.CoordinatorNotAvailable.Code})
 		}
 	})
 }
 
-func TestTransactionalProducerFindsNoCoordinator(t *testing.T) {
-	harness.PandadOnly(t)
-	eachVersion(t, kmsg.InitProducerID, func(t *testing.T, c *harness.Client, version int16) {
-		req := raw.InitProducerID(version)
-		req.TransactionalID = new("orders")
-		resp := c.Call[*kmsg.InitProducerIDResponse](req)
-		check.Code(t, "InitProducerId", resp.ErrorCode, kerr.CoordinatorNotAvailable)
-		check.Equal(t, "id", resp.ProducerID, -1)
-		check.Equal(t, "epoch", resp.ProducerEpoch, -1)
+func TestTransactionsHaveACoordinator(t *testing.T) {
+	eachVersionFrom(t, kmsg.FindCoordinator, 1, func(t *testing.T, c *harness.Client, version int16) {
+		c.Settle("the coordinators exist", func() bool { return findCoordinators(t, c, version, raw.TransactionCoordinator)[0].ErrorCode == 0 })
+		broker := check.One(t, c.Call[*kmsg.MetadataResponse](raw.Metadata(raw.MetadataVersion, absent.Name)).Brokers)
+		for _, got := range findCoordinators(t, c, version, raw.TransactionCoordinator) {
+			check.Equal(t, "coordinator", got, kmsg.FindCoordinatorResponseCoordinator{NodeID: nodeID, Host: broker.Host, Port: broker.Port})
+		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 const (
 	codecBits        = 0x07
 	LogAppendTimeBit = 0x08
+	TransactionalBit = 0x10
 	ControlBit       = 0x20
 )
 
@@ -48,8 +49,12 @@ type Batch struct {
 	LeaderEpoch   int32
 	Codec         Codec
 	LogAppendTime bool
+	Transactional bool
+	Control       bool
 	Producer      Producer
 	Records       []Record
+	// NextOffset follows a decoded batch, even if compaction has taken its last records.
+	NextOffset int64
 }
 
 // NewBatch returns an uncompressed batch from no particular producer, with a
@@ -94,6 +99,12 @@ func (b Batch) Fields() kmsg.RecordBatch {
 	}
 	if b.LogAppendTime {
 		fields.Attributes |= LogAppendTimeBit
+	}
+	if b.Transactional {
+		fields.Attributes |= TransactionalBit
+	}
+	if b.Control {
+		fields.Attributes |= ControlBit
 	}
 	var records, body []byte
 	for _, r := range b.Records {
@@ -152,6 +163,9 @@ func decodeBatch(data []byte) (Batch, error) {
 		LeaderEpoch:   fields.PartitionLeaderEpoch,
 		Codec:         Codec(fields.Attributes & codecBits),
 		LogAppendTime: fields.Attributes&LogAppendTimeBit != 0,
+		Transactional: fields.Attributes&TransactionalBit != 0,
+		Control:       fields.Attributes&ControlBit != 0,
+		NextOffset:    fields.FirstOffset + int64(fields.LastOffsetDelta) + 1,
 		Producer:      Producer{fields.ProducerID, fields.ProducerEpoch, fields.FirstSequence},
 	}
 	records, err := b.Codec.decompress(fields.Records)
