@@ -30,7 +30,7 @@ func (s *Server) alterPartitionReassignments(op *controlOp, q *kmsg.AlterPartiti
 		c.AwaitReassign(f, moves, !q.AllowReplicationFactorChange)
 	})
 	response := kmsg.NewPtrAlterPartitionAssignmentsResponse()
-	response.AllowReplicationFactorChange = q.AllowReplicationFactorChange
+	response.AllowReplicationFactorChange = q.AllowReplicationFactorChange || len(q.Topics) == 0
 	op.compute(func() {
 		for _, t := range asked.topics {
 			answers := make([]kmsg.AlterPartitionAssignmentsResponseTopicPartition, len(t.indexes))
