@@ -111,14 +111,11 @@ func (p *Partition) append(a *Append, refusal error) (done bool) {
 			return true
 		}
 		switch {
-		case a.Owner == emptyOwner && p.admitted(batch) == nil:
+		case a.Owner == emptyOwner && p.admitted(a, batch) == nil:
 			a.Reject(kerr.InvalidRequest, "the transactional id is empty")
 			return true
 		case !p.passes(a, batch):
 			return false
-		case a.AskOnly && a.ticket == nil:
-			a.refuse(kerr.InvalidProducerEpoch)
-			return true
 		case a.AskOnly:
 			p.succeed(a, -1, -1)
 			return true

@@ -93,18 +93,23 @@ type ticket struct {
 	waiting, unconfirmed []*Append
 }
 
-// admitted returns the ticket that lets a transactional batch in, or nil.
-func (p *Partition) admitted(batch record.Batch) *ticket {
-	if t := p.tickets[batch.ProducerID()]; t != nil && t.number != 0 && t.Epoch == batch.ProducerEpoch() {
-		return t
+// admitted returns the ticket that lets a's transactional batch in, or nil. As in Kafka, the transactional id counts
+// until the transaction has a batch here.
+func (p *Partition) admitted(a *Append, batch record.Batch) *ticket {
+	t := p.tickets[batch.ProducerID()]
+	if t == nil || t.number == 0 || t.Epoch != batch.ProducerEpoch() {
+		return nil
 	}
-	return nil
+	if from := p.producers.byID[t.ProducerID]; t.Owner != a.Owner && (from == nil || !from.latest().open) {
+		return nil
+	}
+	return t
 }
 
 // passes reports whether a's transactional batch may be appended now. If not, a is kept until it is worth trying again.
 func (p *Partition) passes(a *Append, batch record.Batch) bool {
 	id, epoch := batch.ProducerID(), batch.ProducerEpoch()
-	if a.ticket = p.admitted(batch); a.ticket != nil {
+	if a.ticket = p.admitted(a, batch); a.ticket != nil {
 		return true
 	}
 	if from := p.producers.find(id); from != nil && from.latest().known && epoch < from.latest().epoch && !a.Unsequenced {
