@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster/settings"
+	"pandad/tests/harness"
 )
 
 type (
@@ -19,10 +20,10 @@ type (
 
 func absentAPIs(x *exchange) {
 	pairs(x.pandad, x.kafka, func(pandad, kafka *kmsg.ApiVersionsResponse) {
-		const onlyFeature = "group.version"
+		features := []string{"group.version", "transaction.version"}
 		keep(&kafka.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return x.state.serves(kmsg.Key(api.ApiKey)) })
-		keep(&kafka.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) bool { return f.Name == onlyFeature })
-		keep(&kafka.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return f.Name == onlyFeature })
+		keep(&kafka.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) bool { return slices.Contains(features, f.Name) })
+		keep(&kafka.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return slices.Contains(features, f.Name) })
 		if min(pandad.FinalizedFeaturesEpoch, kafka.FinalizedFeaturesEpoch) >= 0 {
 			kafka.FinalizedFeaturesEpoch = pandad.FinalizedFeaturesEpoch
 		}
@@ -64,6 +65,14 @@ func absentDeadLetterQueues(x *exchange) {
 	pairs(x.pandad, x.kafka, func(p, k *kmsg.IncrementalAlterConfigsResponseResource) {
 		if p.ErrorCode == kerr.InvalidConfig.Code && k.ErrorCode == 0 && mentions(x.request, deadLetterSetting) {
 			k.ErrorCode, k.ErrorMessage = p.ErrorCode, p.ErrorMessage
+		}
+	})
+}
+
+func absenceBeforeValue(_ *kmsg.IncrementalAlterConfigsRequest, pandad, kafka *kmsg.IncrementalAlterConfigsResponse) {
+	pairs(pandad, kafka, func(p, k *kmsg.IncrementalAlterConfigsResponseResource) {
+		if p.ErrorCode == kerr.UnknownTopicOrPartition.Code && k.ErrorCode == kerr.InvalidConfig.Code {
+			*k = *p
 		}
 	})
 }
@@ -193,7 +202,7 @@ func onlyItsResourceFails(q *kmsg.DescribeConfigsRequest, pandad, kafka *kmsg.De
 
 func onlyTheEmptyNameFails(_ *kmsg.DescribeTopicPartitionsRequest, pandad, kafka *kmsg.DescribeTopicPartitionsResponse) {
 	if len(pandad.Topics) > 0 && *pandad.Topics[0].Topic == "" && pandad.Topics[0].ErrorCode == kerr.InvalidTopicException.Code &&
-		slices.Equal(slices.Compact(errorCodes(kafka)), []int16{kerr.UnknownServerError.Code}) {
+		slices.Equal(slices.Compact(harness.ErrorCodes(kafka)), []int16{kerr.UnknownServerError.Code}) {
 		*kafka = *pandad
 	}
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/tests/harness"
 )
 
 const firstStaticJoin = 5
@@ -80,7 +82,7 @@ func (s *sequence) spoilJoin(g *group, q *kmsg.JoinGroupRequest) {
 func (s *sequence) join(g *group, c *client, q *kmsg.JoinGroupRequest, silent bool) {
 	p := &parked{client: c, member: q.MemberID, silent: silent}
 	s.park(g, p, q)
-	if slices.Contains(g.parked, p) || slices.Equal(errorCodes(p.calls[1].reply), []int16{0}) {
+	if slices.Contains(g.parked, p) || slices.Equal(harness.ErrorCodes(p.calls[1].reply), []int16{0}) {
 		c.joined, g.resubscribed = q, g.state != completing
 	}
 }

@@ -26,6 +26,7 @@ var exemptions = []exemption{
 	{"Absent features", "the settings of loggers and client metrics", on(absentResources)},
 	{"Absent features", "the coordinators of share groups", on(absentCoordinators)},
 	{"Absent features", "dead-letter queues", absentDeadLetterQueues},
+	{"Settings", "transaction.flush", ownFlushSetting},
 	{"Settings", "the broker's properties", on(fewerProperties)},
 	{"Settings", "an unknown property", unknownProperties},
 	{"Settings", "documentation", on(noDocumentation)},
@@ -36,15 +37,23 @@ var exemptions = []exemption{
 	{"Errors", "messages that Kafka leaves out", extraMessages},
 	{"Errors", "the message of a success", on(noMessageOfSuccess)},
 	{"Errors", "an unknown type of resource", on(onlyItsResourceFails)},
+	{"Errors", "a bad value for an absent topic", on(absenceBeforeValue)},
 	{"Unreadable batches", "records that misnumber themselves", on(misnumberedRecords)},
 	{"Repeated partitions", "Produce", on(appendedTwice)},
-	{"Repeated partitions", "Fetch and DescribeProducers", answeredTwice},
+	{"Repeated partitions", "Fetch, DescribeProducers and AddPartitionsToTxn", answeredTwice},
 	{"Nothing to retry", "a topic that Metadata creates", on(createdAtOnce)},
 	{"Replication", "the progress of the metadata", on(ownQuorum)},
 	{"Whole batches", "the end of a partition's answer", on(wholeBatchesOnly)},
 	{"Fetch sessions", "a session without partitions", on(noEmptySession)},
 	{"Fetch sessions", "a deleted topic", on(deletedInSession)},
 	{"Deleted records", "the greatest timestamp", deletedMaxTimestamp},
+	{"Deleted records", "the last stable offset", on(deletedStableOffset)},
+	{"Transactions", "the versions of AddPartitionsToTxn that brokers send", on(noBrokerVersions)},
+	{"Transactions", "a deleted topic", deletedTopicLeaves},
+	{"Transactions", "the InitProducerId of a fenced instance", zombieAbortsNothing},
+	{"Markers", "their value", on(longerMarkers)},
+	{"Markers", "aborted transactions beyond an answer", on(abortedBeyondTheAnswer)},
+	{"Markers", "an operator's commit", on(onlyAborts)},
 	{"Sizes", "DescribeLogDirs", ownSizes},
 }
 
@@ -60,7 +69,7 @@ func on[Q kmsg.Request, R kmsg.Response](excuse func(q Q, pandad, kafka R)) func
 // pairs calls see for each two structs of a type that are in the same place in both replies.
 func pairs[T any](pandad, kafka any, see func(pandad, kafka *T)) {
 	pairValues(reflect.ValueOf(pandad), reflect.ValueOf(kafka), func(pandad, kafka reflect.Value) {
-		if p, ok := pandad.Addr().Interface().(*T); ok {
+		if p, ok := reflect.TypeAssert[*T](pandad.Addr()); ok {
 			see(p, kafka.Addr().Interface().(*T))
 		}
 	})

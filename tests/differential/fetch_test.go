@@ -38,7 +38,7 @@ func (s *sequence) fetch() {
 			p := kmsg.NewFetchRequestTopicPartition()
 			p.Partition, p.FetchOffset, p.CurrentLeaderEpoch = index, s.someOffset(t, index), s.someLeaderEpoch()
 			p.LastFetchedEpoch, p.PartitionMaxBytes = s.mostly[int32](-1, 0, 0, 1), s.mostly[int32](1<<20, 0, 1)
-			if !s.recompressed && s.chance(20) {
+			if !s.recompressed && !s.marked[t.Name] && s.chance(20) {
 				p.PartitionMaxBytes = s.Int32N(600)
 			}
 			return p

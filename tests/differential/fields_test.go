@@ -73,15 +73,6 @@ func replace[T any](f field, with func(T) T) {
 	}
 }
 
-func errorCodes(reply kmsg.Response) (codes []int16) {
-	visit(reply, func(f field) {
-		if f.name == "ErrorCode" {
-			codes = append(codes, int16(f.Int()))
-		}
-	})
-	return codes
-}
-
 type message interface {
 	GetVersion() int16
 	SetVersion(int16)

@@ -8,10 +8,11 @@ const stepsPerSeed = 200
 type area int
 
 const (
-	records area = iota
+	records area = 1 << iota
 	admin
 	groups
-	areas
+	transactions
+	areas = iota
 )
 
 // generator makes a step: a request of its API, and whatever that needs before and after.
@@ -22,20 +23,20 @@ type generator struct {
 }
 
 func (g generator) weightIn(focus area) int {
-	if g.area == focus {
+	if g.area&focus != 0 {
 		return 8 * g.weight
 	}
 	return g.weight
 }
 
 var generators = map[kmsg.Key]generator{
-	kmsg.Produce:              {records, 16, (*sequence).produce},
-	kmsg.Fetch:                {records, 12, (*sequence).fetch},
-	kmsg.ListOffsets:          {records, 6, (*sequence).listOffsets},
+	kmsg.Produce:              {records | transactions, 16, (*sequence).produce},
+	kmsg.Fetch:                {records | transactions, 12, (*sequence).fetch},
+	kmsg.ListOffsets:          {records | transactions, 6, (*sequence).listOffsets},
 	kmsg.OffsetForLeaderEpoch: {records, 2, (*sequence).offsetForLeaderEpoch},
-	kmsg.InitProducerID:       {records, 1, (*sequence).initProducerID},
+	kmsg.InitProducerID:       {records | transactions, 3, (*sequence).initProducerID},
 	kmsg.DeleteRecords:        {records, 3, (*sequence).deleteRecords},
-	kmsg.DescribeProducers:    {records, 2, (*sequence).describeProducers},
+	kmsg.DescribeProducers:    {records | transactions, 2, (*sequence).describeProducers},
 	kmsg.DescribeLogDirs:      {records, 1, (*sequence).describeLogDirs},
 
 	kmsg.Metadata:                   {admin, 4, (*sequence).metadata},
@@ -66,10 +67,18 @@ var generators = map[kmsg.Key]generator{
 	kmsg.LeaveGroup:             {groups, 3, (*sequence).leaveGroup},
 	kmsg.ConsumerGroupHeartbeat: {groups, 12, (*sequence).consumerGroupHeartbeat},
 	kmsg.OffsetCommit:           {groups, 5, (*sequence).offsetCommit},
-	kmsg.OffsetFetch:            {groups, 4, (*sequence).offsetFetch},
+	kmsg.OffsetFetch:            {groups | transactions, 4, (*sequence).offsetFetch},
 	kmsg.OffsetDelete:           {groups, 2, (*sequence).offsetDelete},
 	kmsg.DescribeGroups:         {groups, 1, (*sequence).describeGroups},
 	kmsg.ConsumerGroupDescribe:  {groups, 1, (*sequence).consumerGroupDescribe},
 	kmsg.ListGroups:             {groups, 2, (*sequence).listGroups},
 	kmsg.DeleteGroups:           {groups, 1, (*sequence).deleteGroups},
+
+	kmsg.AddPartitionsToTxn:   {transactions, 2, (*sequence).addPartitionsToTxn},
+	kmsg.AddOffsetsToTxn:      {transactions, 1, (*sequence).addOffsetsToTxn},
+	kmsg.TxnOffsetCommit:      {transactions, 5, (*sequence).txnOffsetCommit},
+	kmsg.EndTxn:               {transactions, 9, (*sequence).endTxn},
+	kmsg.WriteTxnMarkers:      {transactions, 1, (*sequence).writeTxnMarkers},
+	kmsg.DescribeTransactions: {transactions, 1, (*sequence).describeTransactions},
+	kmsg.ListTransactions:     {transactions, 2, (*sequence).listTransactions},
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/tests/harness/raw"
 )
 
 // Kafka takes some decisions in the order of a hash table of random ids: the next leader of a classic group, and which
@@ -91,7 +93,10 @@ func (s *sequence) subscribe(g *group, c *client) {
 	if g.disjoint {
 		c.topics = s.some(1, plainTopics[c.slot])
 	}
-	c.topics = append(c.topics, s.mostly(nil, []string{absentTopic.Name})...)
+	// Beside a member that subscribes to nothing, Kafka may assign nothing to the others.
+	if len(c.topics) == 0 || s.chance(10) {
+		c.topics = append(c.topics, absentTopic.Name)
+	}
 }
 
 // someClient prefers the first group that has a suitable client, so that one group gets far.
@@ -165,7 +170,7 @@ func (s *sequence) someGroupNames() []string {
 func (s *sequence) findCoordinator() {
 	q := s.request[*kmsg.FindCoordinatorRequest](kmsg.FindCoordinator)
 	q.CoordinatorKey, q.CoordinatorKeys = s.pick(absentGroup, groupNames[0], ""), append(s.someGroupNames(), s.mostly(nil, []string{""})...)
-	q.CoordinatorType = s.pick[int8](0, 0, 0, 0, shareCoordinator, 9)
+	q.CoordinatorType = s.pick[int8](0, 0, 0, raw.TransactionCoordinator, shareCoordinator, 9)
 	s.send(q)
 }
 

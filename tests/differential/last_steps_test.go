@@ -13,7 +13,8 @@ import (
 // that chance seldom reaches. Each sequence ends with one.
 var lastSteps = []func(*sequence){
 	(*sequence).produceMisnumbered, (*sequence).repeatPartition, (*sequence).subscribeByRegex,
-	(*sequence).askForTheAbsent, (*sequence).askForTheDeleted,
+	(*sequence).askForTheAbsent, (*sequence).askForTheDeleted, (*sequence).abortAsOperator, (*sequence).deleteIntoATransaction,
+	(*sequence).deleteTopicInATransaction, (*sequence).initAsZombie,
 }
 
 // freshPartition is empty, in a new topic.
@@ -68,6 +69,9 @@ func (s *sequence) askForTheAbsent() {
 		s.send(q)
 	}
 	s.send(setConfig(kmsg.ConfigResourceTypeTopic, deadLetterSetting, "true", name))
+	appendNothing := setConfig(kmsg.ConfigResourceTypeTopic, "cleanup.policy", "", absentTopic.Name)
+	appendNothing.Resources[0].Configs[0].Op = kmsg.IncrementalAlterConfigOpAppend
+	s.send(appendNothing)
 }
 
 func (s *sequence) askForTheDeleted() {
@@ -83,8 +87,12 @@ func (s *sequence) askForTheDeleted() {
 	b.Records[0].Timestamp++
 	s.send(raw.Produce(raw.ProduceVersion, -1, p.With(b)))
 	s.send(&kmsg.DescribeLogDirsRequest{Version: 4})
+	s.trimFirstRecord(p)
+	s.send(raw.ListOffsets(raw.ListOffsetsVersion, p, maxTimestamp))
+}
+
+func (s *sequence) trimFirstRecord(p raw.Partition) {
 	s.trim(&kmsg.DeleteRecordsRequest{TimeoutMillis: timeoutMillis, Topics: []kmsg.DeleteRecordsRequestTopic{
 		{Topic: p.Topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}}},
 	}})
-	s.send(raw.ListOffsets(raw.ListOffsetsVersion, p, maxTimestamp))
 }

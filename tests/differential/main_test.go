@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/bench/apache"
@@ -23,7 +24,7 @@ import (
 )
 
 const (
-	defaultSeeds = 15
+	defaultSeeds = 16
 	// workers keep the cores busy while a sequence waits for Kafka's controller.
 	workers = 4
 )
@@ -57,7 +58,7 @@ func TestAgainstKafka(t *testing.T) {
 	if last-first+1 < defaultSeeds || t.Failed() {
 		return
 	}
-	wanted := slices.Clone(groupStates)
+	wanted := slices.Concat(groupStates, transactionStates)
 	for key, versions := range r.versions {
 		wanted = append(wanted, mapped(versions, func(version int16) string { return versionName(key, version) })...)
 	}
@@ -118,21 +119,26 @@ func advertised(t *testing.T, b broker) []kmsg.ApiVersionsResponseApiKey {
 	return askOnce[*kmsg.ApiVersionsResponse](t, b, kmsg.NewPtrApiVersionsRequest()).ApiKeys
 }
 
-// ready returns a broker that has its offsets topic, its coordinators and its producer ids, which Kafka gets on first use.
+// ready returns a broker that has its internal topics, its coordinators and its producer ids, which Kafka gets on first use.
 func ready(t *testing.T, address string, isKafka bool) broker {
 	resolved, err := netip.ParseAddrPort(strings.Replace(address, "localhost", "127.0.0.1", 1))
 	check.NoError(t, err)
 	b := broker{address: resolved, isKafka: isKafka}
 	b.clusterID = *askOnce[*kmsg.MetadataResponse](t, b, raw.Metadata(raw.MetadataVersion, absentTopic.Name)).ClusterID
 	everyCoordinator := &kmsg.OffsetFetchRequest{Version: 8}
+	everyTransactor := kmsg.NewPtrDescribeTransactionsRequest()
 	for i := range 500 {
+		everyTransactor.TransactionalIDs = append(everyTransactor.TransactionalIDs, fmt.Sprint("absent-", i))
 		everyCoordinator.Groups = append(everyCoordinator.Groups, kmsg.OffsetFetchRequestGroup{Group: fmt.Sprint("absent-", i)})
 	}
-	for _, q := range []kmsg.Request{kmsg.NewPtrFindCoordinatorRequest(), everyCoordinator, raw.InitProducerID(0)} {
+	for _, q := range []kmsg.Request{kmsg.NewPtrFindCoordinatorRequest(), everyCoordinator, raw.InitProducerID(0), raw.NewTransactor("any").FindCoordinator(1)} {
 		harness.Eventually(t, "the broker serves "+kmsg.NameForKey(q.Key()), func() bool {
-			return slices.Equal(slices.Compact(errorCodes(askOnce[kmsg.Response](t, b, q))), []int16{0})
+			return slices.Equal(slices.Compact(harness.ErrorCodes(askOnce[kmsg.Response](t, b, q))), []int16{0})
 		})
 	}
+	harness.Eventually(t, "the broker has loaded all transactions", func() bool {
+		return slices.Equal(slices.Compact(harness.ErrorCodes(askOnce[kmsg.Response](t, b, everyTransactor))), []int16{kerr.TransactionalIDNotFound.Code})
+	})
 	return b
 }
 

@@ -11,8 +11,17 @@ import (
 const maxOffsetMetadata = 4096
 
 func (s *sequence) offsetCommit() {
+	g, q := s.someCommit()
+	q.Version = s.version(kmsg.OffsetCommit)
+	s.send(q)
+	if g.kind == "" {
+		s.observe(g)
+	}
+}
+
+func (s *sequence) someCommit() (*group, *kmsg.OffsetCommitRequest) {
 	g, c := s.anyClient()
-	q, who := s.request[*kmsg.OffsetCommitRequest](kmsg.OffsetCommit), s.someIdentity(g, c)
+	q, who := kmsg.NewPtrOffsetCommitRequest(), s.someIdentity(g, c)
 	if !g.has(c.id) && s.chance(80) {
 		who = identity{epoch: -1}
 	}
@@ -27,10 +36,7 @@ func (s *sequence) offsetCommit() {
 			}
 		})}
 	})
-	s.send(q)
-	if g.kind == "" {
-		s.observe(g)
-	}
+	return g, q
 }
 
 func (s *sequence) offsetFetch() {

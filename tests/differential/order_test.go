@@ -14,6 +14,7 @@ var partitionSets = strings.Fields(`
 	ProduceResponse.Topics FetchResponse.Topics ListOffsetsResponse.Topics DeleteRecordsResponse.Topics
 	OffsetCommitResponse.Topics OffsetDeleteResponse.Topics OffsetFetchResponse.Topics OffsetFetchResponseGroup.Topics
 	DescribeLogDirsResponseDir.Topics ElectLeadersResponse.Topics DescribeProducersResponse.Topics
+	AddPartitionsToTxnResponse.Topics TxnOffsetCommitResponse.Topics
 	ConsumerGroupHeartbeatResponseAssignment.Topics Assignment.TopicPartitions ConsumerMemberAssignment.Topics`)
 
 // unordered are the lists whose elements name themselves, and which Kafka sends in the order of a hash table, shuffled,
@@ -29,12 +30,15 @@ var unordered = slices.Concat(partitionSets, strings.Fields(`
 	OffsetCommitResponseTopic.Partitions OffsetDeleteResponseTopic.Partitions
 	OffsetFetchResponseTopic.Partitions OffsetFetchResponseGroupTopic.Partitions
 	JoinGroupResponse.Members DescribeGroupsResponse.Groups DescribeGroupsResponseGroup.Members
+	AddPartitionsToTxnResponseTopic.Partitions TxnOffsetCommitResponseTopic.Partitions
+	DescribeTransactionsResponseTransactionState.Topics DescribeTransactionsResponseTransactionStateTopic.Partitions
+	ListTransactionsResponse.TransactionStates ListTransactionsResponse.UnknownStateFilters
 	ListGroupsResponse.Groups DeleteGroupsResponse.Groups
 	ConsumerGroupDescribeResponse.Groups ConsumerGroupDescribeResponseGroup.Members
 	ConsumerGroupDescribeResponseGroupMember.SubscribedTopics ConsumerGroupHeartbeatResponseAssignmentTopic.Partitions
 	AssignmentTopicPartition.Partitions ConsumerMemberAssignmentTopic.Partitions`))
 
-var namingFields = strings.Fields("Topic TopicID Partition Group MemberID Name ResourceName Type ApiKey ProducerID Key")
+var namingFields = strings.Fields("Topic TopicID Partition Group MemberID Name ResourceName Type ApiKey TransactionalID ProducerID Key")
 
 // nameOf returns what tells an element of a list from the others, or "".
 func nameOf(element reflect.Value) string {

@@ -54,7 +54,7 @@ func TestADifferenceInAnyFieldIsCaught(t *testing.T) {
 		defer mutex.Unlock()
 		visit(x.kafka, func(original field) {
 			name := original.fullName()
-			if caught[name] {
+			if caught[name] || slices.Contains(neverCompared, name) {
 				return
 			}
 			planted := exchange{x.request, asReceived(x.kafka), asReceived(x.kafka), x.state}
@@ -66,9 +66,9 @@ func TestADifferenceInAnyFieldIsCaught(t *testing.T) {
 			}
 		})
 	}
-	r.runSeeds(t, 1, uint64(areas))
+	r.runSeeds(t, 1, areas)
 	for name, ever := range caught {
-		if !ever && !slices.Contains(neverCompared, name) {
+		if !ever {
 			t.Errorf("no difference in %s was caught", name)
 		}
 	}
@@ -76,7 +76,12 @@ func TestADifferenceInAnyFieldIsCaught(t *testing.T) {
 }
 
 // neverCompared are the fields that an exemption covers in every reply.
-var neverCompared = []string{"ApiVersionsResponse.FinalizedFeaturesEpoch"}
+var neverCompared = strings.Fields(`
+	ApiVersionsResponse.FinalizedFeaturesEpoch DescribeQuorumResponseNode.Listeners
+	DescribeQuorumResponseNodeListener.Name DescribeQuorumResponseNodeListener.Host
+	DescribeQuorumResponseTopicPartition.LeaderEpoch DescribeQuorumResponseTopicPartition.HighWatermark
+	DescribeQuorumResponseTopicPartitionReplicaState.ReplicaDirectoryID DescribeQuorumResponseTopicPartitionReplicaState.LogEndOffset
+	DescribeQuorumResponseTopicPartitionReplicaState.LastFetchTimestamp DescribeQuorumResponseTopicPartitionReplicaState.LastCaughtUpTimestamp`)
 
 func TestOrderCountsWhereTheProtocolGivesOne(t *testing.T) {
 	differs := func(q kmsg.Request, inOrder func(first, second int32) kmsg.Response) bool {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	transactionalBit = 0x10
+	oldestProduce    = 3
 	firstZstdProduce = 7
 	magicAt          = 16
 )
@@ -24,7 +24,18 @@ type producer struct {
 	sent map[raw.Partition][]raw.Batch
 }
 
+// inTransaction decides between the two uses of an API.
+func (s *sequence) inTransaction() bool { return s.chance(10) != (s.focus == transactions) }
+
 func (s *sequence) initProducerID() {
+	if s.inTransaction() {
+		s.initTransactor()
+	} else {
+		s.initIdempotent()
+	}
+}
+
+func (s *sequence) initIdempotent() {
 	q := s.request[*kmsg.InitProducerIDRequest](kmsg.InitProducerID)
 	q.TransactionTimeoutMillis = s.pick[int32](-1, 0, 60_000)
 	s.spoil(40,
@@ -112,7 +123,7 @@ func (s *sequence) damagedBatch() []byte {
 		header(func() { fields.LastOffsetDelta += s.pick[int32](-1, 1) }),
 		header(func() { fields.NumRecords, fields.LastOffsetDelta = fields.NumRecords+1, fields.LastOffsetDelta+1 }),
 		header(func() { fields.NumRecords, fields.LastOffsetDelta = fields.NumRecords-1, fields.LastOffsetDelta-1 }),
-		header(func() { fields.Attributes |= s.pick[int16](raw.ControlBit, raw.LogAppendTimeBit, transactionalBit) }),
+		header(func() { fields.Attributes |= s.pick[int16](raw.ControlBit, raw.LogAppendTimeBit, raw.TransactionalBit) }),
 		header(func() { fields.Attributes = s.pick[int16](1, 2, 3, 4, 7); fields.Records = []byte("not compressed") }),
 		header(func() { fields.ProducerID, fields.ProducerEpoch = 2*firstProducer, 0 }),
 		header(func() { fields.MaxTimestamp += s.pick[int64](-30, 30) }))
@@ -120,8 +131,13 @@ func (s *sequence) damagedBatch() []byte {
 }
 
 func (s *sequence) produce() {
+	if s.inTransaction() {
+		// Most versions are of the old protocol, and the oldest close the connection.
+		s.produceInTransaction(s.pick(max(oldestProduce, s.version(kmsg.Produce)), firstOfVersion2[kmsg.Produce]+s.pick[int16](0, 1)))
+		return
+	}
 	if len(s.producers) == 0 {
-		s.initProducerID()
+		s.initIdempotent()
 	}
 	var appends []raw.Append
 	for _, t := range s.someTopics() {
@@ -140,13 +156,17 @@ func (s *sequence) produce() {
 		appends = append(appends, raw.Topic{Name: offsetsTopic, ID: absentTopic.ID}.Partition(0).With(raw.NewBatch(s.pastTime(), "value")))
 	}
 	q := raw.Produce(version, acks, appends...)
-	// Were two batches stamped in one millisecond by only one of the brokers, a search by time would differ.
-	for last := time.Now().UnixMilli(); time.Now().UnixMilli() == last; {
-		runtime.Gosched()
-	}
+	awaitNextMillisecond()
 	r, _ := s.send(q).(*kmsg.ProduceResponse)
 	if r != nil {
 		s.learnEnds(r)
+	}
+}
+
+// Were two batches stamped in one millisecond by only one of the brokers, a search by time would differ.
+func awaitNextMillisecond() {
+	for last := time.Now().UnixMilli(); time.Now().UnixMilli() == last; {
+		runtime.Gosched()
 	}
 }
 

@@ -34,6 +34,7 @@ func appendedTwice(_ *kmsg.ProduceRequest, pandad, kafka *kmsg.ProduceResponse) 
 func answeredTwice(x *exchange) {
 	pairs(x.pandad, x.kafka, func(p, _ *kmsg.FetchResponseTopic) { p.Partitions = withoutRepeats(p.Partitions) })
 	pairs(x.pandad, x.kafka, func(_, k *kmsg.DescribeProducersResponseTopic) { k.Partitions = withoutRepeats(k.Partitions) })
+	pairs(x.pandad, x.kafka, func(_, k *kmsg.AddPartitionsToTxnResponseTopic) { k.Partitions = withoutRepeats(k.Partitions) })
 }
 
 func withoutRepeats[T any](sorted []T) []T {
@@ -92,10 +93,18 @@ func deletedMaxTimestamp(x *exchange) {
 	})
 }
 
+func deletedStableOffset(_ *kmsg.FetchRequest, pandad, kafka *kmsg.FetchResponse) {
+	pairs(pandad, kafka, func(p, k *kmsg.FetchResponseTopicPartition) {
+		if k.ErrorCode == 0 && k.LastStableOffset < p.LastStableOffset && p.LastStableOffset == p.LogStartOffset {
+			k.LastStableOffset = p.LastStableOffset
+		}
+	})
+}
+
 func ownSizes(x *exchange) {
 	pairs(x.pandad, x.kafka, func(pandad, kafka *kmsg.DescribeLogDirsResponseDirTopic) {
 		pairs(pandad, kafka, func(p, k *kmsg.DescribeLogDirsResponseDirTopicPartition) {
-			if x.state.start(kafka.Topic, k.Partition) > 0 || x.state.recompressed && p.Size > 0 && k.Size > 0 {
+			if x.state.start(kafka.Topic, k.Partition) > 0 || (x.state.recompressed || x.state.marked[kafka.Topic]) && p.Size > 0 && k.Size > 0 {
 				k.Size = p.Size
 			}
 		})

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"pandad/tests/harness"
 	"pandad/tests/harness/raw"
 )
 
@@ -24,6 +26,10 @@ type rig struct {
 	versions map[kmsg.Key][]int16
 	// inspect, if set, sees each exchange that has passed.
 	inspect func(exchange)
+
+	// verifying keeps transactional writes apart. Kafka verifies those that arrive together in one request, and gives
+	// them all the errors of the first one's version.
+	verifying sync.Mutex
 
 	mutex    sync.Mutex
 	requests int
@@ -48,35 +54,44 @@ type sequence struct {
 	pandad, kafka *side
 	steps         []string
 	failures      int
+	focus         area
 	// undealt are the versions that each API has yet to be sent at before any is repeated.
 	undealt map[kmsg.Key][]int16
 
-	topics    map[string]*topic
-	deleted   []raw.Topic
-	producers []*producer
-	session   fetchSession
-	groups    []*group
+	topics      map[string]*topic
+	deleted     []raw.Topic
+	producers   []*producer
+	session     fetchSession
+	groups      []*group
+	transactors [2]*transactor
 	// began is what record times count from.
 	began int64
 	// recompressed says that a broker may have compressed batches itself, so that their sizes differ.
 	recompressed bool
+	// marked are the topics that have been in a transaction. The sizes of their markers differ.
+	marked map[string]bool
 }
 
 func (r *rig) run(t testing.TB, seed uint64) {
 	s := &sequence{
 		dice: dice{rand.New(rand.NewPCG(seed, 0))}, rig: r, t: t, pandad: newSide(t, r.pandad), kafka: newSide(t, r.kafka),
-		undealt: map[kmsg.Key][]int16{}, topics: map[string]*topic{}, began: time.Now().UnixMilli(),
+		undealt: map[kmsg.Key][]int16{}, topics: map[string]*topic{}, marked: map[string]bool{}, began: time.Now().UnixMilli(),
+		transactors: [2]*transactor{newTransactor(prefix+"x1", "version 1"), newTransactor(prefix+"x2", "version 2")},
+		focus:       1 << (seed % areas),
 	}
 	defer s.cleanUp()
 	defer func() {
+		// Were it left to the testing package, it would stop the brokers under the other sequences, whose failures would hide it.
+		if cause := recover(); cause != nil {
+			t.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
 		if t.Failed() || *replay != 0 {
 			t.Logf("seed %d, which -seed %[1]d replays:\n%s", seed, strings.Join(s.steps, "\n"))
 		}
 	}()
-	focus := area(seed % uint64(areas))
 	var weighted []kmsg.Key
 	for _, key := range slices.Sorted(maps.Keys(r.versions)) {
-		weighted = append(weighted, slices.Repeat([]kmsg.Key{key}, generators[key].weightIn(focus))...)
+		weighted = append(weighted, slices.Repeat([]kmsg.Key{key}, generators[key].weightIn(s.focus))...)
 	}
 	s.createFirstTopics()
 	s.createGroups()
@@ -125,7 +140,7 @@ func (s *sequence) send(q kmsg.Request) kmsg.Response {
 
 // change sends a request that may change metadata, and reports whether it may have.
 func (s *sequence) change(q kmsg.Request, validateOnly bool) bool {
-	changed := slices.Contains(errorCodes(s.send(q)), 0) && !validateOnly
+	changed := slices.Contains(harness.ErrorCodes(s.send(q)), 0) && !validateOnly
 	if changed {
 		s.pandad.settle()
 		s.kafka.settle()
@@ -135,8 +150,8 @@ func (s *sequence) change(q kmsg.Request, validateOnly bool) bool {
 
 func (s *sequence) compare(step int, pandad, kafka *call) kmsg.Response {
 	x := exchange{kafka.request, s.pandad.finish(pandad), s.kafka.finish(kafka), s}
-	s.steps[step-1] += fmt.Sprint(" → ", slices.Compact(errorCodes(x.kafka)))
-	if !s.pandad.isKafka && slices.Contains(errorCodes(x.pandad), kerr.UnknownServerError.Code) {
+	s.steps[step-1] += fmt.Sprint(" → ", slices.Compact(harness.ErrorCodes(x.kafka)))
+	if !s.pandad.isKafka && slices.Contains(harness.ErrorCodes(x.pandad), kerr.UnknownServerError.Code) {
 		s.t.Fatalf("step %d: pandad answered UNKNOWN_SERVER_ERROR: %s", step, show(reflect.ValueOf(x.pandad)))
 	}
 	if x.pandad == nil || x.kafka == nil {
@@ -170,6 +185,11 @@ func (s *sequence) cleanUp() {
 		side.ask[*kmsg.DeleteTopicsResponse](raw.DeleteTopics(5, mapped(topicNames, func(name string) raw.Topic { return raw.Topic{Name: name} })...))
 		if side.isKafka {
 			s.closeSession(side)
+			for _, x := range s.transactors {
+				if x.state == ongoing {
+					side.ask[kmsg.Response](raw.NewTransactor(x.Name).Init(raw.InitProducerIDVersion, transactionTimeout))
+				}
+			}
 			s.deleteGroupsOn(side)
 		}
 		_ = side.conn.Close()

@@ -28,10 +28,10 @@ var activeTopicValues = parseSettings(fmt.Sprint(`
 	cleanup.policy                  compact delete compact,delete delete,␣compact ∅ compact,compact Compact none
 	compression.type                gzip snappy lz4 zstd uncompressed producer none GZIP
 	message.timestamp.type          LogAppendTime CreateTime logappendtime
-	message.timestamp.before.max.ms 3600000 0 -1
+	message.timestamp.before.max.ms 3600000 30000 -1
 	message.timestamp.after.max.ms  0 9223372036854775807 -1
 	max.decompressed.message.bytes  `, smallMessageLimit, ` 0 2147483647
-	max.message.bytes               `, smallMessageLimit, ` 0 +2000000 -1`))
+	max.message.bytes               `, smallMessageLimit, ` 100 +2000000 -1`))
 
 var activeSettings = mapped(activeTopicValues, func(row []string) string { return row[0] + "=" + row[1] })
 

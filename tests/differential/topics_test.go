@@ -50,7 +50,7 @@ func (s *sequence) learnTopics() {
 			continue
 		}
 		if s.topics[name] == nil {
-			s.topics[name] = &topic{Topic: raw.Topic{Name: name, ID: described.TopicID}, starts: map[int32]int64{}}
+			s.topics[name] = &topic{Name: name, ID: described.TopicID, starts: map[int32]int64{}}
 		}
 		for t := s.topics[name]; len(t.ends) < len(described.Partitions); {
 			t.ends = append(t.ends, 0)
@@ -149,6 +149,7 @@ func (s *sequence) createTopics() {
 }
 
 func (s *sequence) deleteTopics() {
+	s.endTransactions()
 	topics := s.someTopics()
 	q := raw.DeleteTopics(s.version(kmsg.DeleteTopics), s.repeating(topics[max(0, len(topics)-s.pick(1, 1, 2)):])...)
 	for i := range q.Topics {

@@ -107,7 +107,7 @@ func (t *translator) request(q kmsg.Request) kmsg.Request {
 			replace(f, t.topics.own)
 		case "MemberID":
 			replace(f, t.members.own)
-		case "ProducerID":
+		case "ProducerID", "ProducerIDFilters":
 			replace(f, t.producers.own)
 		case "SessionID":
 			replace(f, t.ownSession)
@@ -149,7 +149,7 @@ func (t *translator) replyField(f field) {
 	case "Host":
 		rename(f, t.address.Addr().String(), commonHost)
 	case "Port":
-		if f.Int() == int64(t.address.Port()) {
+		if f.CanInt() && f.Int() == int64(t.address.Port()) {
 			f.SetInt(commonPort)
 		}
 	case "Dir":
@@ -158,11 +158,14 @@ func (t *translator) replyField(f field) {
 		}
 	case "TotalBytes", "UsableBytes":
 		f.SetInt(min(f.Int(), commonDiskSize))
-	case "LogAppendTime", "Timestamp", "LastTimestamp":
+	case "LogAppendTime", "Timestamp", "LastTimestamp", "StartTimestamp":
 		replace(f, t.time)
 	case "RecordBatches":
 		editBatches(f.Bytes(), func(b *kmsg.RecordBatch) {
 			b.ProducerID, b.MaxTimestamp = t.producers.common(b.ProducerID), t.time(b.MaxTimestamp)
+			if b.Attributes&raw.ControlBit != 0 {
+				b.FirstTimestamp = t.time(b.FirstTimestamp)
+			}
 		})
 	}
 }
@@ -237,6 +240,17 @@ func dropStrangers(q kmsg.Request, r kmsg.Response) {
 	case *kmsg.ElectLeadersResponse:
 		if q.(*kmsg.ElectLeadersRequest).Topics == nil {
 			keepOurs(&r.Topics, func(t kmsg.ElectLeadersResponseTopic) string { return t.Topic })
+		}
+	case *kmsg.ListTransactionsResponse:
+		keepOurs(&r.TransactionStates, func(t kmsg.ListTransactionsResponseTransactionState) string { return t.TransactionalID })
+	case *kmsg.DescribeTransactionsResponse:
+		// A group's name differs between the brokers, and so does its partition.
+		for _, state := range r.TransactionStates {
+			for i := range state.Topics {
+				if state.Topics[i].Topic == offsetsTopic {
+					state.Topics[i].Partitions = nil
+				}
+			}
 		}
 	case *kmsg.ListGroupsResponse:
 		keepOurs(&r.Groups, func(g kmsg.ListGroupsResponseGroup) string { return g.Group })

@@ -17,11 +17,11 @@ func ErrorCodes(resp kmsg.Response) []int16 {
 func appendCodes(codes []int16, v reflect.Value) []int16 {
 	switch {
 	case v.Kind() == reflect.Struct:
-		if code := v.FieldByName("ErrorCode"); code.IsValid() {
-			codes = append(codes, int16(code.Int()))
-		}
-		for i := range v.NumField() {
-			codes = appendCodes(codes, v.Field(i))
+		for field, value := range v.Fields() {
+			if field.Name == "ErrorCode" {
+				codes = append(codes, int16(value.Int()))
+			}
+			codes = appendCodes(codes, value)
 		}
 	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
 		for i := range v.Len() {
