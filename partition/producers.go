@@ -121,10 +121,10 @@ func (p *producer) check(batch record.Batch, sequenced bool) (*kerr.Error, strin
 	switch {
 	case epoch < w.epoch:
 		return kerr.InvalidProducerEpoch, fmt.Sprintf("producer %d has epoch %d, but %d was seen", p.id, epoch, w.epoch)
-	case w.open && !batch.Transactional():
-		return kerr.InvalidTxnState, fmt.Sprintf("producer %d has an open transaction, and the batch is not part of it", p.id)
 	case batch.BaseSequence() != expected && sequenced:
 		return kerr.OutOfOrderSequenceNumber, fmt.Sprintf("producer %d sent sequence %d, but %d comes next", p.id, batch.BaseSequence(), expected)
+	case w.open && !batch.Transactional():
+		return kerr.InvalidTxnState, fmt.Sprintf("producer %d has an open transaction, and the batch is not part of it", p.id)
 	}
 	return nil, ""
 }
