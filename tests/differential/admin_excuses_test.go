@@ -77,8 +77,8 @@ func absenceBeforeValue(_ *kmsg.IncrementalAlterConfigsRequest, pandad, kafka *k
 	})
 }
 
-func mentions(q kmsg.Request, setting string) (found bool) {
-	visit(q, func(f field) { found = found || f.name == "Name" && f.String() == setting })
+func mentions(message any, setting string) (found bool) {
+	visit(message, func(f field) { found = found || f.name == "Name" && f.String() == setting })
 	return found
 }
 

@@ -14,7 +14,7 @@ import (
 var lastSteps = []func(*sequence){
 	(*sequence).produceMisnumbered, (*sequence).repeatPartition, (*sequence).subscribeByRegex,
 	(*sequence).askForTheAbsent, (*sequence).askForTheDeleted, (*sequence).abortAsOperator, (*sequence).deleteIntoATransaction,
-	(*sequence).deleteTopicInATransaction, (*sequence).initAsZombie,
+	(*sequence).deleteTopicInATransaction, (*sequence).initAsZombie, (*sequence).downgradeGroup,
 }
 
 // freshPartition is empty, in a new topic.
@@ -27,9 +27,11 @@ func (s *sequence) freshPartition(settings ...string) raw.Partition {
 }
 
 func (s *sequence) produceMisnumbered() {
-	b := raw.NewBatch(s.pastTime(), "one", "two").Compressed(s.pick(raw.Codecs...))
-	b.Records[0].Offset = 1
-	s.send(raw.Produce(raw.ProduceVersion, -1, s.freshPartition().With(b)))
+	for _, codec := range []raw.Codec{raw.None, s.pick(raw.Codecs...)} {
+		b := raw.NewBatch(s.pastTime(), "one", "two").Compressed(codec)
+		b.Records[0].Offset = 1
+		s.send(raw.Produce(raw.ProduceVersion, -1, s.freshPartition().With(b)))
+	}
 }
 
 func (s *sequence) repeatPartition() {
@@ -56,7 +58,23 @@ func (s *sequence) subscribeByRegex() {
 	s.observe(g)
 }
 
+// downgradeGroup leaves a classic member alone in a consumer group.
+func (s *sequence) downgradeGroup() {
+	const joinsAtOnce = 3
+	topics, g := []string{s.freshPartition().Topic.Name}, &group{name: regexGroup}
+	modern := raw.Member{Group: g.name, ID: "!modern"}
+	s.send(modern.FullBeat(topics))
+	s.send(raw.Member{Group: g.name}.Join(joinsAtOnce, raw.Subscription([]string{absentTopic.Name})))
+	s.observe(g)
+	modern.Generation = -1
+	s.send(modern.Beat())
+	s.observe(g)
+}
+
 func (s *sequence) askForTheAbsent() {
+	for _, version := range s.rig.versions[kmsg.ApiVersions] {
+		s.send(&kmsg.ApiVersionsRequest{Version: version, ClientSoftwareName: "client", ClientSoftwareVersion: "1", NodeID: -1})
+	}
 	name := s.freshPartition().Topic.Name
 	s.send(&kmsg.FindCoordinatorRequest{Version: 6, CoordinatorType: shareCoordinator, CoordinatorKeys: []string{absentGroup}})
 	s.send(&kmsg.DescribeTopicPartitionsRequest{ResponsePartitionLimit: 1, Topics: []kmsg.DescribeTopicPartitionsRequestTopic{{Topic: name}, {}}})
@@ -85,8 +103,10 @@ func (s *sequence) askForTheDeleted() {
 
 	b := raw.NewBatch(s.pastTime(), strings.Repeat("later ", 100), "earlier")
 	b.Records[0].Timestamp++
+	sizes := &kmsg.DescribeLogDirsRequest{Version: 4}
+	s.send(sizes)
 	s.send(raw.Produce(raw.ProduceVersion, -1, p.With(b)))
-	s.send(&kmsg.DescribeLogDirsRequest{Version: 4})
+	s.send(sizes)
 	s.trimFirstRecord(p)
 	s.send(raw.ListOffsets(raw.ListOffsetsVersion, p, maxTimestamp))
 }

@@ -80,17 +80,12 @@ func onlyAborts(q *kmsg.WriteTxnMarkersRequest, pandad, kafka *kmsg.WriteTxnMark
 	})
 }
 
-// ownFlushSetting takes transaction.flush out of the lists of settings.
 func ownFlushSetting(x *exchange) {
 	const name = "transaction.flush"
 	pairs(x.pandad, x.kafka, func(p, k *describedResource) {
-		for _, r := range []*describedResource{p, k} {
-			keep(&r.Configs, func(c describedSetting) bool { return c.Name != name })
-		}
+		keep(&p.Configs, func(c describedSetting) bool { return c.Name != name || mentions(k, name) })
 	})
 	pairs(x.pandad, x.kafka, func(p, k *kmsg.CreateTopicsResponseTopic) {
-		for _, t := range []*kmsg.CreateTopicsResponseTopic{p, k} {
-			t.Configs = slices.DeleteFunc(t.Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool { return c.Name == name })
-		}
+		p.Configs = slices.DeleteFunc(p.Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool { return c.Name == name && !mentions(k, name) })
 	})
 }

@@ -63,7 +63,7 @@ func TestDeferredTransactionAbortsWholeAfterACrash(t *testing.T) {
 			x.Stage(raw.Outsider(g.id), both[0].At(7))
 			r.crash()
 			if writesOn {
-				r.expect("produce", x.Writing(both[1], batch("lost too")), kerr.InvalidProducerEpoch)
+				r.expect("produce", x.Writing(both[1], batch("lost too")), r.Pick(kerr.InvalidProducerEpoch, kerr.TransactionAbortable))
 			}
 			check.Code(t, "commit", x.TryEnd(commit), r.Pick(kerr.ProducerFenced, kerr.TransactionAbortable))
 			x.AwaitState("CompleteAbort")
