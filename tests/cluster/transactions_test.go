@@ -155,15 +155,17 @@ func TestStableOffsetNeverFallsWhileLeadershipMoves(t *testing.T) {
 		watch := c.watchStableOffset(p)
 		for round := range 6 {
 			value, outcome := fmt.Sprint(round), round%3 != 1
-			x.Write(p, batch(value))
-			next := c.follower(p)
+			code, next := x.TryWrite(p, batch(value)), c.follower(p)
 			if round%2 == 0 {
 				c.elect(p, next)
 			}
-			// A deferred transaction may have lost its leader, and then its producer is told.
-			if code := x.TryEnd(outcome); code != 0 && mode.Deferred {
+			if code == 0 {
+				code = x.TryEnd(outcome)
+			}
+			// A deferred transaction may have lost its leader before its marker, and then its producer is told.
+			if mode.Deferred && among(code, kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.TransactionAbortable) {
 				check.Code(t, "init", x.TryInit(), nil)
-			} else if check.Code(t, "EndTxn", code, nil); outcome {
+			} else if check.Code(t, "the transaction", code, nil); outcome {
 				committed = append(committed, value)
 			}
 			c.elect(p, next) // in the other rounds, with the markers on their way
