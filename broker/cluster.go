@@ -12,7 +12,7 @@ import (
 	"pandad/net/admin/status"
 )
 
-var errNotServing = errors.New("the broker is starting or stopping")
+var errNotServing = errors.New("the broker is starting or stopping; its log says what it waits for")
 
 // Cluster describes all brokers and partitions, as far as this broker knows them.
 func (b *Broker) Cluster() (status.Cluster, error) {

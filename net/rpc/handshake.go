@@ -141,6 +141,9 @@ func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, pat
 			return err
 		}
 		reply, err := k.awaitHello()
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("no answer, as from a port that is not a broker's --peer-port: %w", err)
+		}
 		if answer = reply.body; err == nil && reply.highest == 0 {
 			return fmt.Errorf("it says: %.300q", answer)
 		} else if err == nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -124,7 +125,24 @@ func (c *consumer) assign(ctx context.Context, client *kgo.Client) error {
 func (c *consumer) listOffsets(ctx context.Context, admin *kadm.Client) (starts, ends map[int32]kadm.ListedOffset, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
+	for {
+		starts, ends, err = c.tryListOffsets(ctx, admin)
+		if !kerr.IsRetriable(err) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return starts, ends, err
+		}
+		select { // as during an election
+		case <-ctx.Done():
+			return nil, nil, err
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+func (c *consumer) tryListOffsets(ctx context.Context, admin *kadm.Client) (starts, ends map[int32]kadm.ListedOffset, err error) {
 	first, err := admin.ListStartOffsets(ctx, c.topic)
+	if some, ok := errors.AsType[*kadm.ShardErrors](err); ok {
+		err = some.Errs[0].Err
+	}
 	if err := cmp.Or(err, first.Error()); err != nil {
 		return nil, nil, err
 	}

@@ -4,6 +4,7 @@ package txn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/cmd/pandad/connection"
 	"pandad/cmd/pandad/display"
@@ -76,8 +78,15 @@ func findBlockers(ctx context.Context, admin *kadm.Client, names []string) ([]bl
 		return nil, err
 	}
 	for _, t := range topics.Sorted() {
-		if t.Err != nil {
+		if errors.Is(t.Err, kerr.UnknownTopicOrPartition) {
+			return nil, fmt.Errorf("topic %q does not exist", t.Topic)
+		} else if t.Err != nil {
 			return nil, fmt.Errorf("topic %q: %w", t.Topic, t.Err)
+		}
+		for _, p := range t.Partitions.Sorted() {
+			if p.Leader < 0 {
+				return nil, fmt.Errorf("topic %q, partition %d has no leader to ask; name other topics, or see 'pandad cluster status'", t.Topic, p.Partition)
+			}
 		}
 	}
 	blockers := []blocker{}
