@@ -29,6 +29,9 @@ const (
 // heapFloor makes the collector wait for at least this much garbage. It is never touched, so it takes no memory.
 const heapFloor = 16 << 20
 
+// No shard may get the first thread, whose name is the process's.
+func init() { runtime.LockOSThread() }
+
 func main() { os.Exit(run()) }
 
 func run() (exitCode int) {

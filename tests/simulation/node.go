@@ -29,6 +29,7 @@ type node struct {
 	stopped     bool
 	unstartable bool        // damage stopped it before it was ready
 	faultStruck func() bool // whether an injected fault has failed a disk operation
+	cramped     bool        // a few requests fill a shard's memory for them
 	wasFull     bool        // the disk was full at some time in this life
 	// complaints holds its log lines of level Error, and the cause of its stop.
 	complaints []string
@@ -82,7 +83,7 @@ func (m *machine) start() {
 	s.milestonef("%s: start: %d shards of %d bytes, queues of %d, segments of %d, %+v",
 		m, len(n.process.Reactors), plan.Memory, plan.QueueLength, plan.Settings.Topic.SegmentBytes, plan.Tuning)
 	assembly := broker.Assemble(plan, n.process.Reactors)
-	n.assembly = assembly
+	n.assembly, n.cramped = assembly, plan.Memory < 1<<20
 	if len(assembly.Shards) > 1 && s.oneIn(2) {
 		n.moveNowAndThen(assembly, s.between(1, 30))
 	}

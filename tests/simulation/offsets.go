@@ -69,7 +69,9 @@ func (c *client) unavailable(api string, code int16) bool {
 		(!c.clustered || code != kerr.CoordinatorLoadInProgress.Code && code != kerr.RequestTimedOut.Code) {
 		return false
 	}
-	if !c.clustered && !c.peer.diskTrouble() && !c.peer.draining {
+	// A shard that is short of memory for requests ends the waits that hold some.
+	hurried := c.peer.cramped && code == kerr.NotCoordinator.Code && (api == "JoinGroup" || api == "SyncGroup")
+	if !c.clustered && !c.peer.diskTrouble() && !c.peer.draining && !hurried {
 		c.unexpected(api, "a group", code)
 	}
 	c.seen[coordinatorUnavailable]++
