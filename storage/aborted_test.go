@@ -93,5 +93,16 @@ func TestCompactionKeepsOnlyWhatWasCommitted(t *testing.T) {
 		check.Equal(t, "values", values, want)
 		check.Equal(t, "no more markers than records", len(offsets) <= 2*len(want), true)
 		check.Len(t, l.Aborts(nil, 0, l.EndOffset()), 0)
+
+		// A replica's copy can have such a gap just before an open transaction.
+		for i, next := range offsets[1:] {
+			r.run(func(f *reactor.Flow) {
+				check.NoError(t, AwaitReady(f, func(retry reactor.Task) error {
+					_, read, err := l.Read(nil, offsets[i]+1, ReadLimit{Bytes: 1 << 20, Before: next}, retry)
+					check.Equal(t, "bytes from a gap before the bound", read.Bytes, 0)
+					return err
+				}))
+			})
+		}
 	}
 }

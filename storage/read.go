@@ -95,7 +95,10 @@ func (l *Log) Read(pieces []Piece, offset int64, limit ReadLimit, retry reactor.
 			return pieces, result, l.startColdRead(offset, limit.Bytes, retry)
 		}
 		from := c.at.pos
-		c.endAt(end, limit.Bytes-result.Bytes)
+		if c.endAt(end, limit.Bytes-result.Bytes); c.end.pos == from { // only a gap is left before the end
+			result.NextOffset = end
+			break
+		}
 		c.take(limit.Bytes-result.Bytes, limit.AtLeastOne && result.Bytes == 0)
 		if c.at.pos > from {
 			pieces = c.appendPieces(pieces, from)
@@ -126,7 +129,7 @@ func (c *cursor) endAt(end int64, budget int) {
 		return
 	}
 	walk := *c
-	for walk.at.offset < end && walk.at.pos-c.at.pos <= int64(max(0, budget)) {
+	for walk.at.pos < c.end.pos && walk.header().BaseOffset() < end && walk.at.pos-c.at.pos <= int64(max(0, budget)) {
 		walk.at = walk.at.after(walk.header())
 	}
 	c.end = walk.at
