@@ -27,8 +27,8 @@ type lead struct {
 
 // sighting is another broker in its latest start.
 type sighting struct {
-	boot uint32
-	life uint64
+	boot         uint32
+	life, former uint64
 	// shards says which are alive.
 	shards []bool
 }
@@ -76,10 +76,10 @@ func (w *watch) announce(from Sender, said *replica.Lead) {
 func (w *watch) sight(from Sender, alive bool) {
 	known := w.seen[from.Broker]
 	if known.life != from.Life {
-		if !alive {
+		if !alive || from.Life == known.former && from.Boot < known.boot { // a beat can outlive its sender
 			return
 		}
-		known = sighting{boot: from.Boot, life: from.Life}
+		known = sighting{boot: from.Boot, life: from.Life, former: known.life}
 		w.published[from.Broker] = 0
 	}
 	known.shards = slices.Concat(known.shards, make([]bool, max(0, from.Shard+1-len(known.shards))))
