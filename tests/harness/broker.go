@@ -30,6 +30,9 @@ type Options struct {
 	PeerPort int
 	Rack     string
 
+	TLS   *Certificates // for every port
+	Login bool          // with Superuser
+
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
 	// Namespace is the file of a network namespace for the process to run in.
@@ -61,6 +64,14 @@ func (o *Options) args(t testing.TB) []string {
 		add("--peer-port", strconv.Itoa(o.PeerPort))
 	}
 	add("--rack", o.Rack)
+	if o.TLS != nil {
+		add("--tls-cert", o.TLS.Cert)
+		add("--tls-key", o.TLS.Key)
+		add("--tls-ca", o.TLS.CA)
+	}
+	if o.Login {
+		add("--superuser-file", WriteFile(t, "superuser", Superuser.Name+":"+Superuser.Password+"\n"))
+	}
 	for _, setting := range o.Set {
 		add("--set", setting)
 	}
@@ -81,10 +92,21 @@ type Broker struct {
 // NewBroker returns a broker that has yet to be started.
 func NewBroker(t testing.TB, opts Options) *Broker { return &Broker{Options: opts, t: t} }
 
+// operator returns who may do everything.
+func (b *Broker) operator() User {
+	if b.Login {
+		return Superuser
+	}
+	return User{}
+}
+
 // Start returns a ready broker. When the test ends, it must stop cleanly and
 // must not have reported a panic or a race.
 func Start(t testing.TB, opts Options) *Broker {
 	t.Helper()
+	if opts.TLS != nil || opts.Login {
+		PandadOnly(t)
+	}
 	b := &Broker{Options: opts, Addr: kafkaAddr, t: t}
 	if !OnKafka() {
 		b.Start()

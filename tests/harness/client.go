@@ -22,13 +22,10 @@ type Client struct {
 	t    testing.TB
 }
 
-// Dial opens a connection that lasts until t ends.
+// Dial opens a connection that lasts until t ends. With Options.Login it is the superuser's.
 func (b *Broker) Dial(t testing.TB) *Client {
 	t.Helper()
-	conn, err := raw.Dial(b.Addr)
-	check.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	return &Client{conn, t}
+	return b.DialAs(t, b.operator())
 }
 
 // Send pipelines requests.

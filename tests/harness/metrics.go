@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -23,18 +22,15 @@ func (b *Broker) Total(metric, label string) (sum float64) {
 // Metrics returns each series' value by its name and labels.
 func (b *Broker) Metrics() map[string]float64 {
 	b.t.Helper()
-	response, err := http.Get(b.AdminURL() + "/metrics")
-	check.NoError(b.t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	check.NoError(b.t, err)
-	check.Equal(b.t, "status of /metrics", response.StatusCode, http.StatusOK)
+	status, body := b.GetAs(b.operator(), "/metrics")
+	check.Equal(b.t, "status of /metrics", status, http.StatusOK)
 	series := map[string]float64{}
-	for line := range strings.Lines(string(body)) {
+	for line := range strings.Lines(body) {
 		if !strings.HasPrefix(line, "#") {
 			name, value, _ := strings.CutLast(strings.TrimSpace(line), " ")
-			series[name], err = strconv.ParseFloat(value, 64)
+			number, err := strconv.ParseFloat(value, 64)
 			check.NoError(b.t, err)
+			series[name] = number
 		}
 	}
 	return series

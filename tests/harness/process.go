@@ -24,12 +24,14 @@ type process struct {
 	t          testing.TB
 	cmd        *exec.Cmd
 	stderrPath string
-	addr       string        // set before ready closes
-	adminURL   string        // likewise
-	id         int32         // likewise
-	ready      chan struct{} // closed at the "ready" line
-	exited     chan struct{} // closed once cmd.ProcessState is set
-	awaited    bool          // the test has seen the exit
+	addr       string            // set before ready closes
+	adminURL   string            // likewise
+	id         int32             // likewise
+	security   string            // likewise
+	listeners  map[string]string // likewise: PROTOCOL://IP:PORT by name
+	ready      chan struct{}     // closed at the "ready" line
+	exited     chan struct{}     // closed once cmd.ProcessState is set
+	awaited    bool              // the test has seen the exit
 }
 
 func launch(t testing.TB, opts *Options) *process {
@@ -44,6 +46,7 @@ func launch(t testing.TB, opts *Options) *process {
 		t:          t,
 		cmd:        exec.Command(path, args...),
 		stderrPath: filepath.Join(t.TempDir(), "stderr"),
+		listeners:  map[string]string{},
 		ready:      make(chan struct{}),
 		exited:     make(chan struct{}),
 	}
@@ -75,6 +78,11 @@ func (p *process) watch(stdout *bufio.Scanner) {
 			p.adminURL = url
 		} else if id, ok := strings.CutPrefix(stdout.Text(), "node: "); ok {
 			_, _ = fmt.Sscan(id, &p.id) // no broker has the id 0 that a failure leaves
+		} else if protocol, ok := strings.CutPrefix(stdout.Text(), "security: "); ok {
+			p.security = protocol
+		} else if listener, ok := strings.CutPrefix(stdout.Text(), "listener "); ok {
+			name, url, _ := strings.Cut(listener, ": ")
+			p.listeners[name] = url
 		} else if stdout.Text() == "ready" {
 			close(p.ready)
 		}
