@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 
+	"pandad/cluster/access"
 	"pandad/cluster/settings"
 	"pandad/partition"
 )
@@ -96,6 +97,7 @@ type Image struct {
 	// Settings are the broker's, with the changes made while it ran.
 	Settings *settings.Broker
 	groups   map[string]*configuredGroup
+	Access   access.Policy
 }
 
 // configuredGroup is one that overrides a setting.

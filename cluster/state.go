@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
+	"pandad/cluster/access"
 	"pandad/cluster/settings"
 	"pandad/partition"
 	"pandad/storage/record"
@@ -40,6 +41,7 @@ type state struct {
 	producerIDLimit int64
 
 	roster *roster
+	access access.Policy
 	// begun has the parts of a command so far.
 	begun []byte
 
@@ -51,6 +53,7 @@ func newState(static *settings.Broker) *state {
 	return &state{
 		static: static, settings: static, brokers: map[string]settings.Overrides{}, groups: map[string]*configuredGroup{},
 		byID: map[ID]*Topic{}, byName: map[string]*Topic{}, byFoldedName: map[string]*Topic{},
+		access: access.NewPolicy(static.Superuser, static.AllowIfNoACL),
 	}
 }
 
@@ -113,6 +116,7 @@ func (s *state) image(boot uint32) *Image {
 	return &Image{
 		clusterID: s.clusterID, roster: s.roster, boot: boot, Topics: slices.Clone(s.liveTopics()), Partitions: s.partitions,
 		byName: maps.Clone(s.byName), byID: maps.Clone(s.byID), Settings: s.settings, groups: maps.Clone(s.groups),
+		Access: s.access,
 	}
 }
 

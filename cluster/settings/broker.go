@@ -30,6 +30,7 @@ type Broker struct {
 	Topic                    Topic         // for topics without an override
 	Group                    Group         // likewise for groups
 	Transactions             Transactions
+	Security
 
 	// DataDir and DiskBytes, the size of its volume, are only for describing the broker.
 	DataDir   string
@@ -58,7 +59,7 @@ func property(name string, s syntax, fallback string, put func(*Broker, value)) 
 	return definition[Broker]{name: name, syntax: s, fallback: fallback, put: put}
 }
 
-var brokerProperties = newTable(slices.Concat(groupProperties, transactionProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
+var brokerProperties = newTable(slices.Concat(groupProperties, transactionProperties, securityProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
 	property("auto.create.topics.enable", boolean, "true", func(b *Broker, v value) { b.AutoCreateTopics = v.n == 1 }),
 	property("auto.leader.rebalance.enable", boolean, "true", func(b *Broker, v value) { b.RebalanceLeaders = v.n == 1 }),
 	property("connections.max.idle.ms", anyLong.where(func(v value) bool { return v.n != 0 }, "Value must be positive, or -1 to keep idle connections open"),
