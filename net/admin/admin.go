@@ -3,13 +3,17 @@
 package admin
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
-	"net/http/pprof"
+	"os"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -22,6 +26,7 @@ const (
 	// use up the descriptors that the shards need.
 	maxConnections = 128
 	maxHeaderBytes = 16 << 10
+	headerTimeout  = 3 * time.Second // for the TLS handshake too
 	requestTimeout = 10 * time.Second
 	idleTimeout    = time.Minute
 	closeGrace     = 500 * time.Millisecond
@@ -43,36 +48,53 @@ type Source struct {
 	// Cluster and Recover may be nil too.
 	Cluster func() (status.Cluster, error)
 	Recover func(status.Recovery) error
+
+	// TLS is nil for plain HTTP, and so is CertificateExpiry.
+	TLS               *tls.Config
+	CertificateExpiry func() time.Time
+	// Hosts are the names besides localhost under which plain HTTP is served.
+	Hosts []string
+	// Guard is nil while login is off.
+	Guard *Guard
+	// Audit takes whole lines. It may be nil.
+	Audit io.Writer
+
+	trail *trail
 }
 
-// Start serves /ready, /status, /cluster, /metrics and /debug/pprof/ on listener, which it owns from here on.
+// Start serves Routes on listener, which it owns from here on.
 func Start(listener net.Listener, source Source) *Server {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /ready", source.serveReady)
-	mux.HandleFunc("GET /status", source.serveStatus)
-	if source.Cluster != nil {
-		mux.HandleFunc("GET /cluster", source.serveCluster)
-		mux.Handle("POST /cluster/recover", http.NewCrossOriginProtection().Handler(http.HandlerFunc(source.serveRecover)))
+	listener = netutil.LimitListener(listener, maxConnections)
+	if source.TLS != nil {
+		listener = tls.NewListener(listener, source.TLS)
 	}
-	mux.HandleFunc("GET /metrics", source.serveMetrics)
-	mux.HandleFunc("GET /debug/pprof/profile", source.serveCPUProfile)
-	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
-	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	s := &Server{
 		http: &http.Server{
-			Handler:        mux,
-			ReadTimeout:    requestTimeout,
-			WriteTimeout:   requestTimeout,
-			IdleTimeout:    idleTimeout,
-			MaxHeaderBytes: maxHeaderBytes,
+			Handler:           source.handler(),
+			ReadHeaderTimeout: headerTimeout,
+			ReadTimeout:       requestTimeout,
+			WriteTimeout:      requestTimeout,
+			IdleTimeout:       idleTimeout,
+			MaxHeaderBytes:    maxHeaderBytes,
+			ErrorLog:          log.New(quiet{}, "", 0),
 		},
 		stopped: make(chan struct{}),
 	}
 	go func() {
 		defer close(s.stopped)
-		s.serveErr = s.http.Serve(netutil.LimitListener(listener, maxConnections))
+		s.serveErr = s.http.Serve(listener)
 	}()
 	return s
+}
+
+// quiet is the HTTP server's own log. It passes on only panics: anybody can make a handshake fail, as often as they like.
+type quiet struct{}
+
+func (quiet) Write(line []byte) (int, error) {
+	if bytes.HasPrefix(line, []byte("http: panic")) {
+		return os.Stderr.Write(line)
+	}
+	return len(line), nil
 }
 
 func (s Source) serveReady(w http.ResponseWriter, _ *http.Request) {

@@ -18,7 +18,11 @@ const (
 	recoveryTimeout = time.Minute
 )
 
-func (s Source) serveCluster(w http.ResponseWriter, _ *http.Request) {
+func (s Source) serveCluster(w http.ResponseWriter, r *http.Request) {
+	if s.Cluster == nil {
+		http.NotFound(w, r)
+		return
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	cluster, err := s.Cluster()
 	if err != nil {
@@ -30,6 +34,10 @@ func (s Source) serveCluster(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s Source) serveRecover(w http.ResponseWriter, r *http.Request) {
+	if s.Recover == nil {
+		http.NotFound(w, r)
+		return
+	}
 	var order status.Recovery
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRecoveryBytes)).Decode(&order); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -40,6 +48,7 @@ func (s Source) serveRecover(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusConflict)
 		return
 	}
+	s.trail.changed(r, fmt.Sprintf("recovered the cluster without brokers %v", order.Lost))
 	fmt.Fprintln(w, "recovered: partitions without a majority start again from what is left")
 }
 

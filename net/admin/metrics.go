@@ -32,6 +32,11 @@ func (s Source) serveMetrics(w http.ResponseWriter, r *http.Request) {
 			registry.MustRegister(health(cluster))
 		}
 	}
+	if s.CertificateExpiry != nil {
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "pandad_certificate_expiry_timestamp_seconds", Help: "When the broker's TLS certificate expires, in Unix time.",
+		}, func() float64 { return float64(s.CertificateExpiry().Unix()) }))
+	}
 	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 }
 
