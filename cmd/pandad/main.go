@@ -12,6 +12,7 @@ import (
 
 	"pandad/cmd/pandad/bench"
 	"pandad/cmd/pandad/cluster"
+	"pandad/cmd/pandad/connection"
 	"pandad/cmd/pandad/dev"
 	"pandad/cmd/pandad/doctor"
 	"pandad/cmd/pandad/profile"
@@ -64,7 +65,7 @@ func run() (exitCode int) {
 	if err == nil {
 		return 0
 	}
-	message := oneLine(err.Error())
+	message := oneLine(connection.Advise(err).Error())
 	if !parsed {
 		fmt.Fprintf(os.Stderr, "pandad: %s; see '%s --help'\n", message, cmd.CommandPath())
 		return exitUsage

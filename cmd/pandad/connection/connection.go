@@ -4,41 +4,73 @@ package connection
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+
+	"pandad/net/auth/credentials"
 )
 
-// Flags say which brokers to reach, and how patiently.
+// Flags say which brokers to reach, as whom, and how patiently.
 type Flags struct {
-	brokers string
-	Timeout time.Duration
+	brokers     string
+	Timeout     time.Duration
+	credentials func() (*credentials.Credentials, error)
 }
 
-// New adds --brokers and --timeout to flags.
+// New adds --brokers, --timeout and those for TLS and login to flags.
 func New(flags *pflag.FlagSet) *Flags {
 	c := new(Flags)
 	flags.StringVarP(&c.brokers, "brokers", "b", cmp.Or(os.Getenv("PANDAD_BROKERS"), "127.0.0.1:9092"),
 		"comma-separated `HOST:PORT` list; PANDAD_BROKERS sets the default")
 	flags.DurationVar(&c.Timeout, "timeout", 10*time.Second, "give up on a broker that is silent for this long")
+	files := new(credentials.Flags)
+	files.Add(flags)
+	files.AddMechanism(flags)
+	c.credentials = sync.OnceValues(files.Load)
 	return c
+}
+
+// Seeds returns the addresses of --brokers.
+func (c *Flags) Seeds() []string {
+	return strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r <= ' ' })
+}
+
+// Security returns the TLS configuration, which has no ServerName, and the login. Each is nil if there is none.
+// The mechanism must be told the broker's HOST:PORT.
+func (c *Flags) Security() (*tls.Config, sasl.Mechanism, error) {
+	own, err := c.credentials()
+	if err != nil {
+		return nil, nil, err
+	}
+	return own.TLS, own.SASL(), nil
 }
 
 // Open returns a client once a broker has answered.
 func (c *Flags) Open(ctx context.Context, options ...kgo.Opt) (*kgo.Client, error) {
-	seeds := strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r <= ' ' })
 	if c.Timeout < time.Second {
 		return nil, fmt.Errorf("--timeout %s is too short; use 1s or more", c.Timeout)
 	}
+	config, login, err := c.Security()
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	if login != nil {
+		options = append(options, kgo.SASL(login))
+	}
 	client, err := kgo.NewClient(append(options,
-		kgo.SeedBrokers(seeds...),
+		kgo.SeedBrokers(c.Seeds()...),
 		kgo.ClientID("pandad"),
 		kgo.DialTimeout(c.Timeout),
 		kgo.RequestTimeoutOverhead(c.Timeout),
@@ -61,7 +93,7 @@ func (c *Flags) Ping(ctx context.Context, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
-		return fmt.Errorf("no broker answers at %s (%w); run 'pandad start' or pass --brokers", c.brokers, err)
+		return c.explain(err)
 	}
 	return nil
 }
@@ -76,12 +108,4 @@ func (c *Flags) Administer(ctx context.Context, requests func(context.Context, *
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
 	return requests(ctx, kadm.NewClient(client))
-}
-
-// Refusal prefers the broker's own words to the error code's general ones.
-func Refusal(err error, message string) error {
-	if code, ok := errors.AsType[*kerr.Error](err); ok && message != "" {
-		return fmt.Errorf("%s (%s)", message, code.Message)
-	}
-	return err
 }

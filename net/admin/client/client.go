@@ -10,14 +10,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"pandad/net/admin/status"
+	"pandad/net/auth/credentials"
 )
 
 const (
@@ -28,14 +29,21 @@ const (
 
 // Client talks to the broker that its flag names.
 type Client struct {
-	Addr string
+	Addr        string
+	Credentials credentials.Flags
+
+	once      sync.Once
+	own       *credentials.Credentials
+	transport *http.Transport
+	err       error // of loading own
 }
 
-// New adds --admin to flags.
+// New adds --admin and those for TLS and login to flags.
 func New(flags *pflag.FlagSet) *Client {
 	c := new(Client)
 	flags.StringVar(&c.Addr, "admin", "127.0.0.1:"+cmp.Or(os.Getenv("PANDAD_ADMIN_PORT"), "9644"),
 		"`HOST:PORT` or URL of the broker's admin server; PANDAD_ADMIN_PORT sets the default port")
+	c.Credentials.Add(flags)
 	return c
 }
 
@@ -77,11 +85,24 @@ func (c *Client) getJSON[T any](ctx context.Context, path string, plausible func
 	return value, nil
 }
 
-func (c *Client) call(ctx context.Context, method, path string, payload []byte, timeout time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (c *Client) load() {
+	if c.own, c.err = c.Credentials.Load(); c.err == nil {
+		c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: c.own.TLS, IdleConnTimeout: patience}
+	}
+}
+
+func (c *Client) newRequest(ctx context.Context, method, path string, payload []byte) (*http.Request, error) {
+	if c.once.Do(c.load); c.err != nil {
+		return nil, c.err
+	}
 	base := strings.TrimSuffix(c.Addr, "/")
-	if !strings.Contains(base, "://") {
+	switch {
+	case strings.Contains(base, "@"):
+		return nil, errors.New("--admin must not hold a login, which other users can read there; pass --login-file")
+	case strings.Contains(base, "://"):
+	case c.own.TLS != nil:
+		base = "https://" + base
+	default:
 		base = "http://" + base
 	}
 	request, err := http.NewRequestWithContext(ctx, method, base+path, bytes.NewReader(payload))
@@ -91,20 +112,33 @@ func (c *Client) call(ctx context.Context, method, path string, payload []byte, 
 	if payload != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	response, err := http.DefaultClient.Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		err = failed.Err
-	}
+	return request, c.own.Authorize(request)
+}
+
+func (c *Client) call(ctx context.Context, method, path string, payload []byte, timeout time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	request, err := c.newRequest(ctx, method, path, payload)
 	if err != nil {
-		return nil, fmt.Errorf("no admin server answers at %s (%w); run 'pandad start' or pass --admin", c.Addr, err)
+		return nil, err
+	}
+	// The transport follows no redirect, which could take the login elsewhere.
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, cmp.Or(credentials.ExplainTLS(c.Addr, err),
+			fmt.Errorf("no admin server answers at %s (%w); run 'pandad start' or pass --admin", c.Addr, err))
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize))
-	if err != nil {
+	switch {
+	case response.StatusCode == http.StatusBadRequest && bytes.Contains(body, []byte("HTTPS server")):
+		return nil, fmt.Errorf("%s speaks TLS; pass --secrets DIR or --tls-ca FILE, and no http:// in --admin", c.Addr)
+	case err != nil:
 		return nil, fmt.Errorf("read from %s: %w", c.Addr, err)
-	}
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s answered %d: %.400q", c.Addr, response.StatusCode, strings.TrimSpace(string(body)))
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, c.own.Refused(c.Addr)
+	case response.StatusCode != http.StatusOK:
+		return nil, fmt.Errorf("%s answered %d: %.400q", c.Addr, response.StatusCode, bytes.TrimSpace(body))
 	}
 	return body, nil
 }
