@@ -16,6 +16,7 @@ import (
 	"pandad/cmd/pandad/dev"
 	"pandad/cmd/pandad/doctor"
 	"pandad/cmd/pandad/profile"
+	"pandad/cmd/pandad/secure"
 	"pandad/cmd/pandad/start"
 	"pandad/cmd/pandad/top"
 	"pandad/cmd/pandad/topic"
@@ -57,7 +58,7 @@ func run() (exitCode int) {
 			return err
 		},
 	})
-	root.AddCommand(top.Command(), profile.Command(), doctor.Command())
+	root.AddCommand(top.Command(), profile.Command(), doctor.Command(), secure.Command())
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 

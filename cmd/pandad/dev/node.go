@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"pandad/cmd/pandad/display"
 )
 
 // node is one "pandad start".
@@ -88,9 +90,7 @@ func (n *node) relay(stderr io.Reader, log io.Writer) (complaint string) {
 func (n *node) commandLine() string {
 	words := slices.Clone(n.cmd.Args)
 	for i, word := range words {
-		if strings.ContainsAny(word, " \t\n\"'\\$`&|;<>()[]{}*?!#") {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = display.ShellWord(word)
 	}
 	return strings.Join(words, " ")
 }

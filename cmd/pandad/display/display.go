@@ -30,3 +30,11 @@ func JSON(out io.Writer, value any) error {
 	}))
 	return err
 }
+
+// ShellWord quotes a word if a shell would not take it as it is.
+func ShellWord(word string) string {
+	if !strings.ContainsAny(word, " \t\n\"'\\$`&|;<>()[]{}*?!#") {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -2,6 +2,7 @@
 package authority
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -54,16 +55,17 @@ func New(validity Validity) (*Authority, error) {
 	return Load(pair)
 }
 
-// Load returns the authority of a key. Its certificate comes first in pair.Cert.
+// Load returns the authority of a key. While one authority replaces another, pair.Cert holds both.
 func Load(pair Pair) (*Authority, error) {
-	signer, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	if err != nil {
-		return nil, err
+	problem := errors.New("it has no PEM certificate")
+	for block, rest := pem.Decode(pair.Cert); block != nil; block, rest = pem.Decode(rest) {
+		signer, err := tls.X509KeyPair(pem.EncodeToMemory(block), pair.Key)
+		if err == nil && signer.Leaf.IsCA {
+			return &Authority{pair, signer}, nil
+		}
+		problem = cmp.Or(err, errors.New("the certificate is not an authority's"))
 	}
-	if !signer.Leaf.IsCA {
-		return nil, errors.New("the certificate is not an authority's")
-	}
-	return &Authority{pair, signer}, nil
+	return nil, problem
 }
 
 // Expiry returns when the authority, and with it all that it has signed, stops being trusted.
