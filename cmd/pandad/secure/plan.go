@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"pandad/net/auth"
@@ -138,8 +137,8 @@ func (p *plan) superuser() (login, error) {
 		return present, err
 	}
 	fresh := login{cmp.Or(p.user, defaultUser), rand.Text()}
-	if name, _, err := auth.ParseLogin(string(fresh.line())); err != nil || name != fresh.name || strings.ContainsAny(name, " ,=") {
-		return fresh, fmt.Errorf("--user %q cannot be a name; use letters, digits, dots and dashes", p.user)
+	if user, err := auth.ParseSuperuser(string(fresh.line())); err != nil || user.Name != fresh.name {
+		return fresh, fmt.Errorf("--user %q cannot be a superuser; use a name such as admin, without a colon", p.user)
 	}
 	return fresh, nil
 }
