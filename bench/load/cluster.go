@@ -16,6 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// NamePrefix starts the names of a run's topics, groups and transactional ids.
+const NamePrefix = clientID + "-"
+
 const (
 	retryPause               = 20 * time.Millisecond
 	transactionTimeoutMillis = 60_000 // the Java client's
@@ -33,7 +36,7 @@ type cluster struct {
 }
 
 func connectCluster(ctx context.Context, options Options) (*cluster, error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(options.Brokers...), kgo.ClientID(clientID), kgo.DisableClientMetrics(),
+	client, err := options.newClient(kgo.ClientID(clientID), kgo.DisableClientMetrics(),
 		kgo.DialTimeout(options.Timeout), kgo.RequestTimeoutOverhead(options.Timeout), kgo.MetadataMinAge(retryPause))
 	if err != nil {
 		return nil, err
@@ -44,7 +47,7 @@ func connectCluster(ctx context.Context, options Options) (*cluster, error) {
 		client.Close()
 		return nil, fmt.Errorf("no broker answers at %s: %w", strings.Join(options.Brokers, ","), err)
 	}
-	return &cluster{client: client, admin: kadm.NewClient(client), options: options, prefix: clientID + "-" + strings.ToLower(rand.Text()[:8])}, nil
+	return &cluster{client: client, admin: kadm.NewClient(client), options: options, prefix: NamePrefix + strings.ToLower(rand.Text()[:8])}, nil
 }
 
 // uninterrupted is for a request that must end even when ctx has, lest something be left behind.

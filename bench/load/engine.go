@@ -81,7 +81,7 @@ func (e *engine) timeoutMillis() int32 {
 func (e *engine) connect(addr string, owner peer, inputBytes int) (*socket, error) {
 	ctx, cancel := context.WithTimeout(e.ctx, e.options.Timeout)
 	defer cancel()
-	return e.dial(ctx, addr, owner, inputBytes)
+	return e.dial(ctx, addr, e.options.Security, owner, inputBytes)
 }
 
 // spend takes bytes from the run's limit. Its first refusal is final.
@@ -154,15 +154,15 @@ func (e *engine) turn(now, deadline time.Duration) error {
 		}
 		e.busy += e.now() - now
 		due = now
-	} else if e.scenario.BacklogBytes == 0 && due != never {
+	} else if e.scenario.BacklogBytes == 0 && due != never && !e.options.Sleep {
 		// Beside a backlog the rate matters, not each send's moment, and a
 		// broker that shares the core has better uses for it.
 		due -= spinMargin
 	}
 	limit := min(due, deadline, e.nextTend) - now
-	events, err := e.wait(limit)
+	events, err := e.wait(limit, e.options.Sleep)
 	if len(events) == 0 {
-		if limit <= 0 {
+		if limit <= 0 && !e.options.Sleep {
 			yield()
 		}
 		return err

@@ -199,7 +199,7 @@ func (s *survivors) check(got *kgo.Record) error {
 
 // readSurvivors checks, with an ordinary consumer, that a topic has exactly the last record of each key.
 func (h *history) readSurvivors(ctx context.Context, t *topic) (count int64, err error) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(t.options.Brokers...), kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.ConsumeTopics(t.name))
+	client, err := t.options.newClient(kgo.ClientID(clientID), kgo.DisableClientMetrics(), kgo.ConsumeTopics(t.name))
 	if err != nil {
 		return 0, err
 	}

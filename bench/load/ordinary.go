@@ -41,7 +41,7 @@ func (e *engine) measureOrdinary() error {
 	defer producers.Wait() // runs last: closing a client releases its goroutine
 	var starts []func()
 	for range s.Producers {
-		client, err := kgo.NewClient(kgo.SeedBrokers(e.options.Brokers...), kgo.DefaultProduceTopic(e.topic.name), kgo.WithHooks(o))
+		client, err := e.options.newClient(kgo.DefaultProduceTopic(e.topic.name), kgo.WithHooks(o))
 		if err != nil {
 			return err
 		}

@@ -23,7 +23,8 @@ const settleTime = 20 * time.Millisecond
 // An error from a hook fails the run.
 type Options struct {
 	// Brokers are HOST:PORT addresses from which to find the cluster.
-	Brokers []string
+	Brokers  []string
+	Security Security
 	// TopicSettings are given to the run's topic when it is created.
 	TopicSettings map[string]string
 	// LateSettings are given to it once the unmeasured writes are done, which flush.messages=1 would drag out for minutes.
@@ -32,6 +33,8 @@ type Options struct {
 	ReplicationFactor int16
 	// Timeout is how long a broker may be silent; 0 means 30 seconds.
 	Timeout time.Duration
+	// Sleep makes an open loop sleep until each send, where it would spin, and so leave its core to others.
+	Sleep bool
 	// Progress is called a few times a second, and must be quick.
 	Progress func(Progress)
 	// BeforeWindow and AfterWindow are called at the edges of the measured
@@ -67,6 +70,11 @@ func Run(ctx context.Context, scenario Scenario, options Options) (Result, error
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	if options.Sleep {
+		// Otherwise each timer is 50 µs late. Zero restores that.
+		_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+		defer func() { _ = unix.Prctl(unix.PR_SET_TIMERSLACK, 0, 0, 0, 0) }()
+	}
 
 	e, err := newEngine(ctx, scenario, options)
 	if err != nil {

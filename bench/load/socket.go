@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,9 +15,12 @@ import (
 )
 
 const (
-	maxIovecs     = 1024 // the kernel's limit for one call
-	maxReplyBytes = 64 << 20
+	maxIovecs        = 1024 // the kernel's limit for one call
+	maxReplyBytes    = 64 << 20
+	replyHeaderBytes = sizeBytes + 4
 )
+
+var errClosed = errors.New("it closed the connection")
 
 // peer is the producer or consumer that a socket belongs to.
 type peer interface {
@@ -33,7 +37,8 @@ type socket struct {
 	peer   peer
 	addr   string
 	fd     int
-	token  int32 // its place in poller.sockets
+	token  int32   // its place in poller.sockets
+	tunnel *tunnel // nil without TLS
 
 	output  []unix.Iovec // their memory is frozen until the reply
 	blocked bool         // waiting for room to write
@@ -52,34 +57,55 @@ func (s *socket) queue(data []byte) {
 	s.output = append(s.output, iovec)
 }
 
-// flush writes as much as fits. The calls here and in receive are raw because
-// they never block.
-func (s *socket) flush() error {
-	rest := s.output
-	for len(rest) > 0 {
-		written, _, errno := unix.RawSyscall(unix.SYS_WRITEV, uintptr(s.fd), uintptr(unsafe.Pointer(&rest[0])), uintptr(min(len(rest), maxIovecs)))
-		if errno == unix.EAGAIN {
-			break
-		}
-		if errno != 0 {
-			return fmt.Errorf("write: %w", errno)
-		}
-		n := int(written)
-		for len(rest) > 0 && n >= int(rest[0].Len) {
-			n, rest = n-int(rest[0].Len), rest[1:]
-		}
-		if n > 0 {
-			rest[0].Base = (*byte)(unsafe.Add(unsafe.Pointer(rest[0].Base), n))
-			rest[0].SetLen(int(rest[0].Len) - n)
-			break
-		}
+// flush writes as much as fits.
+func (s *socket) flush() (err error) {
+	wasBlocked := s.blocked
+	if s.tunnel != nil {
+		s.blocked, err = s.writeSealed()
+	} else {
+		s.blocked, err = s.writePlain()
 	}
-	s.output = s.output[:copy(s.output, rest)]
-	if blocked := len(rest) > 0; blocked != s.blocked {
-		s.blocked = blocked
+	if err == nil && s.blocked != wasBlocked {
 		return s.watch(unix.EPOLL_CTL_MOD)
 	}
-	return nil
+	return err
+}
+
+func (s *socket) writePlain() (blocked bool, err error) {
+	rest := s.output
+	for len(rest) > 0 && !blocked {
+		offered := min(len(rest), maxIovecs)
+		beyond := len(rest) - offered
+		written, err := transfer(unix.SYS_WRITEV, s.fd, rest[:offered])
+		if err != nil && !errors.Is(err, unix.EAGAIN) {
+			return false, fmt.Errorf("write: %w", err)
+		}
+		rest = skip(rest, written)
+		blocked = len(rest) > beyond
+	}
+	s.output = s.output[:copy(s.output, rest)]
+	return blocked, nil
+}
+
+// transfer is read, write or writev. The call is raw because it never blocks.
+func transfer[T byte | unix.Iovec](call uintptr, fd int, data []T) (int, error) {
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// skip takes n bytes off the front of some output.
+func skip(output []unix.Iovec, n int) []unix.Iovec {
+	for len(output) > 0 && n >= int(output[0].Len) {
+		n, output = n-int(output[0].Len), output[1:]
+	}
+	if n > 0 {
+		output[0].Base = (*byte)(unsafe.Add(unsafe.Pointer(output[0].Base), n))
+		output[0].SetLen(int(output[0].Len) - n)
+	}
+	return output
 }
 
 func (s *socket) watch(operation int) error {
@@ -92,25 +118,35 @@ func (s *socket) watch(operation int) error {
 
 // receive reads once and hands the whole replies to the peer.
 func (s *socket) receive() error {
-	room := s.input[len(s.input):cap(s.input)]
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(s.fd), uintptr(unsafe.Pointer(&room[0])), uintptr(len(room)))
-	switch {
-	case errno == unix.EAGAIN:
-		return nil
-	case errno != 0:
-		return fmt.Errorf("read: %w", errno)
-	case n == 0:
-		return errors.New("it closed the connection")
+	if s.tunnel != nil {
+		return s.receiveSealed()
 	}
-	return s.deliver(s.input[:len(s.input)+int(n)], s.poller.now())
+	n, err := s.read(s.input[len(s.input):cap(s.input)])
+	if n == 0 {
+		return err
+	}
+	return s.deliver(s.input[:len(s.input)+n], s.poller.now())
+}
+
+// read returns 0 and no error if nothing has come.
+func (s *socket) read(room []byte) (int, error) {
+	n, err := transfer(unix.SYS_READ, s.fd, room)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return 0, nil
+	case err != nil:
+		return 0, fmt.Errorf("read: %w", err)
+	case n == 0:
+		return 0, errClosed
+	}
+	return n, nil
 }
 
 func (s *socket) deliver(input []byte, now time.Duration) error {
-	const headerBytes = sizeBytes + 4
-	rest, needed := input, headerBytes
-	for len(rest) >= headerBytes {
+	rest, needed := input, replyHeaderBytes
+	for len(rest) >= replyHeaderBytes {
 		size := sizeBytes + int(binary.BigEndian.Uint32(rest))
-		if size < headerBytes || size > maxReplyBytes || s.unanswered() == 0 || binary.BigEndian.Uint32(rest[sizeBytes:]) != uint32(s.replies) {
+		if size < replyHeaderBytes || size > maxReplyBytes || s.unanswered() == 0 || binary.BigEndian.Uint32(rest[sizeBytes:]) != uint32(s.replies) {
 			return errMalformed
 		}
 		if len(rest) < size {
@@ -118,7 +154,7 @@ func (s *socket) deliver(input []byte, now time.Duration) error {
 			break
 		}
 		s.replies++
-		if err := s.peer.onReply(rest[headerBytes:size], now); err != nil {
+		if err := s.peer.onReply(rest[replyHeaderBytes:size], now); err != nil {
 			return err
 		}
 		rest = rest[size:]
@@ -144,6 +180,8 @@ type poller struct {
 	sockets []*socket
 	events  [256]unix.EpollEvent
 	origin  time.Time
+	// Tunnels take turns with these: for the plain text of a record, and for a burst that was read.
+	scratch, arrivals []byte
 }
 
 func newPoller() (*poller, error) {
@@ -151,12 +189,12 @@ func newPoller() (*poller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("epoll: %w", err)
 	}
-	return &poller{fd: fd, origin: time.Now()}, nil
+	return &poller{fd: fd, origin: time.Now(), scratch: touched[byte](recordBytes), arrivals: touched[byte](burstBytes)}, nil
 }
 
 func (p *poller) now() time.Duration { return time.Since(p.origin) }
 
-func (p *poller) dial(ctx context.Context, addr string, owner peer, inputBytes int) (*socket, error) {
+func (p *poller) dial(ctx context.Context, addr string, security Security, owner peer, inputBytes int) (*socket, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
@@ -167,6 +205,14 @@ func (p *poller) dial(ctx context.Context, addr string, owner peer, inputBytes i
 		return nil, err
 	}
 	s := &socket{poller: p, peer: owner, addr: addr, token: int32(len(p.sockets)), input: touched[byte](inputBytes)[:0]}
+	under := &tunnel{Conn: conn}
+	opened, err := security.Open(ctx, under, addr)
+	if err != nil {
+		return nil, err
+	}
+	if session, ok := opened.(*tls.Conn); ok {
+		s.tunnel, under.session, under.detached = under, session, true
+	}
 	// A copy of the descriptor stays non-blocking, but wakes no poller of Go's.
 	var dupErr error
 	err = raw.Control(func(fd uintptr) { s.fd, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
@@ -187,12 +233,17 @@ func touched[T byte | time.Duration](n int) []T {
 }
 
 // wait returns the ready sockets' events, after sleeping for at most limit.
-func (p *poller) wait(limit time.Duration) ([]unix.EpollEvent, error) {
+// Unless it is exact, it sleeps for whole milliseconds, as kernels before 5.11 must.
+func (p *poller) wait(limit time.Duration, exact bool) ([]unix.EpollEvent, error) {
 	var n uintptr
 	var errno unix.Errno
-	if limit <= 0 {
+	switch {
+	case limit <= 0:
 		n, _, errno = unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), 0, 0, 0)
-	} else {
+	case exact:
+		timeout := unix.NsecToTimespec(int64(limit))
+		n, _, errno = unix.Syscall6(unix.SYS_EPOLL_PWAIT2, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), uintptr(unsafe.Pointer(&timeout)), 0, 0)
+	default:
 		n, _, errno = unix.Syscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), uintptr(max(1, limit.Milliseconds())), 0, 0)
 	}
 	switch errno {

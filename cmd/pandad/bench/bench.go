@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"text/tabwriter"
 	"time"
@@ -21,17 +19,19 @@ import (
 
 	"pandad/bench/load"
 	"pandad/bench/scenarios"
+	"pandad/cmd/pandad/connection"
 	"pandad/cmd/pandad/keyvalue"
 )
 
 // command holds the flags.
 type command struct {
-	brokers, scenario, print  string
-	duration, warmup, timeout time.Duration
-	rate                      float64
-	replicas                  int16
-	settings                  keyvalue.Flag
-	json, list                bool
+	connection       *connection.Flags
+	scenario, print  string
+	duration, warmup time.Duration
+	rate             float64
+	replicas         int16
+	settings         keyvalue.Flag
+	json, list       bool
 }
 
 // Command returns "pandad bench".
@@ -43,9 +43,11 @@ func Command() *cobra.Command {
 		Long: `Measure the throughput and latency of any Kafka-protocol broker.
 A run creates topics and groups of its own, writes at most 20 GB, checks all that it wrote for loss, duplicates,
 order and corruption, and deletes what it created. Other scenarios time transactions, offset commits, rebalances,
-compaction, retention, the creation of partitions and Metadata. Transactional ids stay until the broker expires them.`,
+compaction, retention, the creation of partitions and Metadata. Transactional ids stay until the broker expires them.
+Where ACLs apply, the user needs all operations on the topics, groups and transactional ids whose names start with ` + load.NamePrefix + ".",
 		Example: `  pandad bench --list
   pandad bench --brokers 127.0.0.1:9092 --scenario bulk
+  pandad bench --brokers host:9092 --secrets secrets/client --scenario small
   pandad bench --scenario latency --rate 1000 --duration 10s --json
   pandad bench --scenario txn-import --set transaction.flush=commit
   pandad bench --print keyed > mine.yaml && pandad bench --scenario mine.yaml`,
@@ -62,15 +64,16 @@ compaction, retention, the creation of partitions and Metadata. Transactional id
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&c.brokers, "brokers", "b", cmp.Or(os.Getenv("PANDAD_BROKERS"), "127.0.0.1:9092"),
-		"comma-separated `HOST:PORT` list; PANDAD_BROKERS sets the default")
+	c.connection = connection.New(flags)
+	// A broker under load may be silent for longer than one that is only administered.
+	c.connection.Timeout = 30 * time.Second
+	flags.Lookup("timeout").DefValue = c.connection.Timeout.String()
 	flags.StringVarP(&c.scenario, "scenario", "s", "default-batches", "a built-in scenario or a YAML file: `NAME|FILE`")
 	flags.DurationVarP(&c.duration, "duration", "d", 0, "measure for this long instead of the scenario's time")
 	flags.DurationVar(&c.warmup, "warmup", 0, "warm up for this long instead of the scenario's time")
 	flags.Float64VarP(&c.rate, "rate", "r", 0, "send `N` records a second instead of the scenario's rate; 0 is as fast as possible")
 	flags.Int16Var(&c.replicas, "replicas", 0, "`N` replicas of each partition; 0 takes the broker's default")
 	flags.Var(c.settings, "set", "set a topic setting by its Kafka name; repeatable")
-	flags.DurationVar(&c.timeout, "timeout", 30*time.Second, "give up on a broker that is silent for this long")
 	flags.BoolVar(&c.json, "json", false, "print the whole result as JSON")
 	flags.BoolVar(&c.list, "list", false, "list the built-in scenarios")
 	flags.StringVar(&c.print, "print", "", "print the file of the built-in scenario `NAME`")
@@ -109,6 +112,17 @@ func findScenario(name string) (load.Scenario, error) {
 	return s, err
 }
 
+// reach connects once as the other commands do, which says best what is wrong with an address, a certificate or a login.
+func (c *command) reach(ctx context.Context) (security load.Security, err error) {
+	client, err := c.connection.Open(ctx)
+	if err != nil {
+		return security, err
+	}
+	client.Close()
+	security.TLS, security.Login, err = c.connection.Security()
+	return security, err
+}
+
 func (c *command) run(cmd *cobra.Command) error {
 	scenario, err := findScenario(c.scenario)
 	if err != nil {
@@ -123,8 +137,12 @@ func (c *command) run(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("rate") {
 		scenario.Rate = c.rate
 	}
-	if c.timeout < time.Second {
-		return fmt.Errorf("--timeout %s is too short; use 1s or more", c.timeout)
+	if err := scenario.Validate(); err != nil {
+		return fmt.Errorf("scenario %s: %w", scenario.Name, err)
+	}
+	security, err := c.reach(cmd.Context())
+	if err != nil {
+		return err
 	}
 
 	// The first signal ends the run and deletes its topics; a second ends the process.
@@ -134,10 +152,11 @@ func (c *command) run(cmd *cobra.Command) error {
 
 	show, erase := progressLine(os.Stderr)
 	result, err := load.Run(ctx, scenario, load.Options{
-		Brokers:           strings.FieldsFunc(c.brokers, func(r rune) bool { return r == ',' || r <= ' ' }),
+		Brokers:           c.connection.Seeds(),
+		Security:          security,
 		TopicSettings:     c.settings,
 		ReplicationFactor: c.replicas,
-		Timeout:           c.timeout,
+		Timeout:           c.connection.Timeout,
 		Progress:          show,
 	})
 	erase()
