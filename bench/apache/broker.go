@@ -34,6 +34,11 @@ type Node struct {
 
 func (n Node) id() string { return fmt.Sprint("node.id=", n.Index+1) }
 
+// Listeners is the node's line of that name, to which one among its Properties may add.
+func (n Node) Listeners() string {
+	return "listeners=PLAINTEXT://127.0.0.1:" + n.Port + ",CONTROLLER://127.0.0.1:" + n.Voters[n.Index]
+}
+
 func (n Node) properties(dataDir string) []byte {
 	var voters []string
 	for i, port := range n.Voters {
@@ -41,7 +46,7 @@ func (n Node) properties(dataDir string) []byte {
 	}
 	return lines(slices.Concat(LoneProperties, []string{
 		"process.roles=broker,controller", n.id(), "controller.listener.names=CONTROLLER",
-		"listeners=PLAINTEXT://127.0.0.1:" + n.Port + ",CONTROLLER://127.0.0.1:" + n.Voters[n.Index],
+		n.Listeners(),
 		"controller.quorum.voters=" + strings.Join(voters, ","),
 		"log.dirs=" + dataDir,
 	}, n.Properties)...)

@@ -90,14 +90,14 @@ func (p *Process) Await(ctx context.Context, interval time.Duration, ready func(
 }
 
 // AwaitBroker polls until the process answers a Metadata request at an address.
-func (p *Process) AwaitBroker(ctx context.Context, interval time.Duration, addr string) error {
+func (p *Process) AwaitBroker(ctx context.Context, interval time.Duration, addr string, options ...kgo.Opt) error {
 	return p.Await(ctx, interval, func() bool {
 		conn, err := net.Dial("tcp", addr)
 		if err != nil {
 			return false
 		}
 		conn.Close()
-		client, err := kgo.NewClient(kgo.SeedBrokers(addr))
+		client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addr))...)
 		if err != nil {
 			return false
 		}

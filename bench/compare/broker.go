@@ -17,6 +17,7 @@ import (
 
 	"pandad/bench/child"
 	"pandad/bench/compare/machine"
+	"pandad/bench/load"
 	"pandad/shard/host"
 )
 
@@ -33,6 +34,34 @@ type broker struct {
 	cgroup *machine.Cgroup
 	// nodes are in the order of addresses.
 	nodes []*node
+	// secrets are set in the secure section, and so is plainAddress for a Kafka: a listener where anyone may do anything.
+	secrets      *secrets
+	plainAddress string
+}
+
+// entrance is a way into a broker.
+type entrance struct {
+	addresses []string
+	security  load.Security
+}
+
+// security is the load's.
+func (b *broker) security() load.Security {
+	if b.secrets == nil {
+		return load.Security{}
+	}
+	return b.secrets.loginAs(b.secrets.user)
+}
+
+// operator is the way in for one who may do everything.
+func (b *broker) operator() entrance {
+	switch {
+	case b.secrets == nil:
+		return entrance{addresses: b.addresses}
+	case b.isKafka:
+		return entrance{addresses: []string{b.plainAddress}}
+	}
+	return entrance{b.addresses, b.secrets.loginAs(b.secrets.superuser)}
 }
 
 // node is one process of a broker.
@@ -84,8 +113,9 @@ func (b *broker) launch(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	operator := b.operator()
 	for i, n := range b.nodes {
-		if err := n.process.AwaitBroker(ctx, pollInterval, b.addresses[i]); err != nil {
+		if err := n.process.AwaitBroker(ctx, pollInterval, operator.addresses[i], operator.security.ClientOptions()...); err != nil {
 			return cmp.Or(b.death(), err) // it may have waited for another
 		}
 	}
@@ -93,7 +123,11 @@ func (b *broker) launch(ctx context.Context) (err error) {
 }
 
 func (b *broker) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(b.addresses...))...)
+	return b.operator().withClient(use, options...)
+}
+
+func (e entrance) withClient(use func(*kgo.Client) error, options ...kgo.Opt) error {
+	client, err := kgo.NewClient(slices.Concat(options, e.security.ClientOptions(), []kgo.Opt{kgo.SeedBrokers(e.addresses...)})...)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ var kafkaDefaults = map[string]kafkaSettings{
 	report.Cluster:             {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum},
 	report.Transactions:        {heap: "3g", networkThreads: 1, ioThreads: 1},
 	report.ClusterTransactions: {heap: "1g", networkThreads: 1, ioThreads: 1, properties: patientQuorum + " " + replicatedTransactions},
+	report.Secure:              {heap: "1g", networkThreads: 1, ioThreads: 1}, // and those of Latency for its latency
 	report.Start:               {heap: "1g", networkThreads: 3, ioThreads: 8}, // as shipped
 }
 
@@ -44,6 +45,7 @@ var paces = map[string]pace{
 	report.Cluster:             {5, 2000 * time.Millisecond},
 	report.Transactions:        {5, 1200 * time.Millisecond},
 	report.ClusterTransactions: {5, 1200 * time.Millisecond},
+	report.Secure:              {5, 2000 * time.Millisecond},
 	report.Start:               {5, time.Second}, // the window is the idle time before memory is read
 }
 

@@ -48,6 +48,14 @@ var transactionMethod = []string{
 		strconv.Itoa(transactionRounds) + " rounds of each scenario.",
 }
 
+var secureMethod = []string{
+	"Both brokers serve SASL_SSL with TLS 1.3, AES-128-GCM and an ECDSA P-256 certificate. The load logs in with SCRAM-SHA-256 before the window, as a user who is no superuser. " +
+		"Kafka has its StandardAuthorizer, and also a plain listener for the set-up, which is idle afterwards.",
+	"Both have the same " + strconv.Itoa(aclCount) + " ACLs of " + strconv.Itoa(teamCount) + " teams and the load, a quarter of them prefixed. A prefix lets the load in, and ten teams may read under it too. " +
+		"Before its first run, each broker must describe exactly those ACLs, refuse a wrong password, and deny the load a team's topic and one of its own prefix that an ACL forbids.",
+	"The generator encrypts and decrypts with crypto/tls on its one core, in full records. In fan-out it does so for the producers and all three consumers. Kafka may warm up for twice as many rounds as elsewhere.",
+}
+
 var operationMethod = map[load.Headline]string{
 	load.CompactedBytes: "Compaction is timed from the change of cleanup.policy until DescribeLogDirs shows 99% of the superseded bytes gone, so it includes a broker's delay in starting. " +
 		"The topic has min.cleanable.dirty.ratio=0, is written out first, and stays in Kafka's page cache. Exactly the last record of each key must be left.",

@@ -44,7 +44,7 @@ type options struct {
 
 func (o *options) declare(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations, shared, cluster and transactions sections")
+	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations, shared, cluster, transactions and secure sections")
 	flags.StringSliceVar(&o.only, "only", nil, "scenarios, and sections: "+strings.Join(sectionOrder, ", "))
 	flags.StringArrayVar(&o.scenarioFiles, "scenario", nil, "run this scenario `FILE`, with its own durations; repeatable")
 	flags.StringSliceVar(&o.chosen, "contenders", nil, "some of pandad, kafka, kafka-flush and the variants' labels (default all)")

@@ -18,12 +18,12 @@ import (
 // The sections after Operations start their own brokers, and so do not meet the topics that it keeps.
 var sectionOrder = []string{
 	report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Transactions, report.Operations,
-	report.Shared, report.Cluster, report.ClusterTransactions, report.Start,
+	report.Shared, report.Cluster, report.ClusterTransactions, report.Secure, report.Start,
 }
 
 // needsOwnBrokers says that a section starts its brokers in a way of its own.
 func needsOwnBrokers(section string) bool {
-	return section == report.SlowFlush || section == report.Shared || isCluster(section) || section == report.Start
+	return section == report.SlowFlush || section == report.Shared || isCluster(section) || section == report.Secure || section == report.Start
 }
 
 // relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
@@ -75,6 +75,7 @@ func catalogue() map[string][]job {
 	jobs[report.Clients] = append(jobs[report.Clients], job{label: javaLabel, scenario: javaScenario})
 	jobs[report.Shared], jobs[report.SlowFlush] = jobs[report.Throughput], jobs[report.Latency]
 	jobs[report.Cluster] = clusterJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
+	jobs[report.Secure] = secureJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
 	jobs[report.Transactions] = transactionJobs(jobs[report.Transactions], 1)
 	jobs[report.ClusterTransactions] = transactionJobs(jobs[report.Transactions], clusterNodes)
 	return jobs
@@ -175,6 +176,9 @@ func (o *options) planSection(name string, jobs []job) plannedSection {
 			j.scenario.Duration = p.pace.window
 		}
 		s := kafkaDefaults[name]
+		if name == report.Secure && j.timesRecords() {
+			s = kafkaDefaults[report.Latency]
+		}
 		if o.quick && !needsOwnBrokers(name) && name != report.Operations {
 			s = kafkaDefaults[report.Throughput] // one JVM serves all
 		}

@@ -44,6 +44,7 @@ func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
 		"--only bulk,keyed --runs 2":            "throughput×2[bulk keyed]",
 		"--only transactions --runs 3":          "transactions×3[import txn-concurrent txn-import txn-large txn-single txn-wide]",
 		"--only cluster-transactions,txn-wide":  "cluster-transactions×5[txn-wide]",
+		"--only secure --runs 3":                "secure×3[bulk default-batches fan-out keyed latency-1000 latency-10000 many-producers small]",
 		"--only shared,bulk":                    "shared×5[bulk]",
 		"--only cluster --runs 3":               "cluster×3[bulk keyed latency-1000]",
 		"--only start,java,latency-100":         "latency×5[latency-100] clients×5[java] start×5[start]",

@@ -28,6 +28,7 @@ var titles = map[string]string{
 	report.Cluster:             "Three brokers, three replicas",
 	report.Transactions:        "Transactions",
 	report.ClusterTransactions: "Transactions on three brokers, three replicas",
+	report.Secure:              "With TLS, SCRAM and 10,000 ACLs",
 	report.Start:               "Start and idle memory",
 }
 
@@ -38,7 +39,7 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 		dir: c.workDir, brokerCPUs: c.brokerCPUs, loadCPUs: c.loadCPUs, players: c.contenders,
 	}
 	c.results.Sections = append(c.results.Sections, s.section)
-	if p.name == report.Operations || p.name == report.Shared || p.name == report.Cluster || p.name == report.Start || isTransactions(p.name) {
+	if p.name == report.Operations || p.name == report.Shared || p.name == report.Cluster || p.name == report.Secure || p.name == report.Start || isTransactions(p.name) {
 		s.players = slices.DeleteFunc(slices.Clone(s.players), func(c contender) bool { return c.name == report.KafkaFlushing })
 	}
 	for _, b := range c.brokers {
@@ -99,6 +100,8 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 	switch s.section.Name {
 	case report.Latency, report.SlowFlush:
 		return s.runLatency(ctx, jobs)
+	case report.Secure:
+		return s.runSecure(ctx, jobs)
 	case report.Start:
 		return s.runStarts(ctx, jobs[0])
 	case report.Operations:
@@ -106,6 +109,10 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 	case report.Transactions, report.ClusterTransactions:
 		s.section.Notes = append(s.section.Notes, transactionMethod...)
 	}
+	return s.runEach(ctx, jobs)
+}
+
+func (s *stage) runEach(ctx context.Context, jobs []job) error {
 	for _, j := range jobs {
 		for _, c := range s.players {
 			if err := s.warm(ctx, c, j); err != nil {
@@ -121,7 +128,7 @@ func (s *stage) run(ctx context.Context, jobs []job) error {
 
 // saturating turns a latency job into the closed loop that finds its limit.
 func saturating(j job) job {
-	j.label, j.scenario.Rate, j.scenario.Headline = "saturation", 0, load.ProducedRecords
+	j.label, j.scenario.Rate, j.scenario.Headline = report.Saturation, 0, load.ProducedRecords
 	j.scenario.Description = "The latency load in a closed loop, as fast as the broker answers"
 	return j
 }

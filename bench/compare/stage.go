@@ -69,6 +69,9 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 	if err == nil {
 		err = b.launch(ctx)
 	}
+	if err == nil && b.secrets != nil {
+		err = b.provision(ctx)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("starting %s: %w", name, err), b.remove())
 	}
@@ -88,6 +91,11 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 	if b.dir, err = os.MkdirTemp(s.dir, "broker-"); err != nil {
 		return b, err
 	}
+	if s.section.Name == report.Secure {
+		if b.secrets, err = newSecrets(b.dir); err != nil {
+			return b, err
+		}
+	}
 	underLoad := s.section.Name != report.Start
 	if s.limited && underLoad { // joining a cgroup takes longer than pandad's start
 		if b.cgroup, err = machine.NewCgroup(s.memory); err != nil {
@@ -101,7 +109,12 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 			return b, err
 		}
 		if b.isKafka {
-			command, err := s.kafka.Prepare(n.dir, settings.configure(apache.Node{Port: port, Voters: peerPorts, Index: i}, underLoad))
+			described := settings.configure(apache.Node{Port: port, Voters: peerPorts, Index: i}, underLoad)
+			if b.secrets != nil {
+				described.Port, b.plainAddress = adminPorts[i], loopback(adminPorts[i])
+				described = b.secrets.guard(described, port)
+			}
+			command, err := s.kafka.Prepare(n.dir, described)
 			if err != nil {
 				return b, err
 			}
@@ -112,6 +125,9 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 		// pandad raises its own priority.
 		n.command = slices.Concat(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
 			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i]), s.memberFlags(peerPorts, i), c.flags)
+		if b.secrets != nil {
+			n.command = append(n.command, "--secrets", b.secrets.dir)
+		}
 	}
 	return b, nil
 }
@@ -188,7 +204,7 @@ func (t *turn) topicSettings() map[string]string {
 }
 
 func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
-	options := load.Options{Brokers: t.broker.addresses, LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
+	options := load.Options{Brokers: t.broker.addresses, Security: t.broker.security(), LateSettings: t.topicSettings(), BeforeWindow: t.openWindow, AfterWindow: t.closeWindow}
 	options.TopicSettings = map[string]string{}
 	if t.contender.name == report.PandadDeferring {
 		options.TopicSettings["transaction.flush"] = "commit"
@@ -268,6 +284,9 @@ func (s *stage) warm(ctx context.Context, c contender, j job) error {
 	rounds := firstRounds
 	if b.warmed {
 		rounds = laterRounds
+	}
+	if s.section.Name == report.Secure && b.isKafka {
+		rounds *= 2 // it has TLS and the authorizer to compile as well
 	}
 	if s.quick {
 		rounds = max(1, rounds/2-1)

@@ -264,6 +264,8 @@ func (r *Results) ratioChart() ratioChart {
 				label += ", shared cores"
 			case Cluster, ClusterTransactions:
 				label += ", three brokers"
+			case Secure:
+				label += ", secure"
 			}
 			y := firstRow + rowHeight*float64(len(chart.Bars))
 			chart.Bars = append(chart.Bars, bar{label, a.String(), row.Verdict, y, a.median, a.low, a.high, row.target})

@@ -14,6 +14,9 @@ const (
 	behind         = "behind"          // a loss where no target is set
 )
 
+// Saturation labels the closed loop that finds the limit of the latency scenarios.
+const Saturation = "saturation"
+
 const (
 	bulk = "bulk"
 	// diskShare of the disk's durable rate is enough for bulk throughput.
@@ -25,7 +28,7 @@ const (
 )
 
 // targets are the advantages over Kafka as shipped that pandad aims for. In
-// the shared section it aims to be ahead everywhere.
+// the shared section it aims to be ahead everywhere. The secure section has one for all throughput and one for each p99.
 var targets = map[[3]string]float64{
 	{Throughput, "keyed", throughputName}:             5,
 	{Throughput, "small", throughputName}:             3,
@@ -72,6 +75,10 @@ func (s *Section) target(scenario, contender string, m measure) float64 {
 		return 0
 	case s.Name == Shared && m.name == throughputName:
 		return 1
+	case s.Name == Secure && m.name == throughputName && scenario != Saturation:
+		return 1.5
+	case s.Name == Secure && m.name == p99.name:
+		return 2
 	case s.Name == ClusterTransactions:
 		return targets[[3]string{Transactions, scenario, m.name}]
 	}
@@ -188,7 +195,7 @@ func (s *Section) judge(scenario, contender string, m measure) []ratio {
 	}
 	row.Verdict = row.verdict(runs)
 	row.bound = slices.DeleteFunc([]string{contender, Kafka}, func(name string) bool { return !mostlyGeneratorBound(s.cell(scenario, name)) })
-	if s.Name != Throughput || m.name != throughputName || !mostlyGeneratorBound(runs) || standIn.Advantage.runs == 0 {
+	if s.Name != Throughput && s.Name != Secure || m.name != throughputName || !mostlyGeneratorBound(runs) || standIn.Advantage.runs == 0 {
 		return []ratio{row}
 	}
 	if row.Verdict == missed {

@@ -36,6 +36,7 @@ const (
 	Shared              = "shared"
 	Cluster             = "cluster"
 	ClusterTransactions = "cluster-transactions"
+	Secure              = "secure"
 	Start               = "start"
 )
 
