@@ -28,6 +28,12 @@ func TestMain(m *testing.M) {
 	if os.Getenv(spinVariable) != "" {
 		spin()
 	}
+	if os.Getenv(wakeVariable) != "" {
+		stayAwake()
+	}
+	if orders := os.Getenv(neighbourVariable); orders != "" {
+		os.Exit(beNeighbour(orders))
+	}
 	harness.Main(m)
 }
 
