@@ -43,7 +43,11 @@ func TestSnapshotAndReplayGiveTheSameState(t *testing.T) {
 				configureCommand(commandConfigureGroup, topic.Name, some("consumer.session.timeout.ms")),
 				placeCommand(topic, []placed{{0, newPlacement(replica.NewID(1, 0), replica.NewID(2, 3))}}), rosterOf("a", "b").command(),
 				idCommand(commandDelete, id), idCommand(commandPurged, id), idCommand(commandFound, id), producerIDsCommand(int64(id[0])),
+				accessCommand(topic.Name, id[0] > 2),
 			}).Draw(t, "command")
+			for range id[0] { // some entries stay pending
+				restored.takeAccessEntry()
+			}
 			snapshot := restored.Snapshot(nil)
 			restored = emptyState()
 			for _, err := range []error{restored.Restore(snapshot), restored.applyCommand(command), replayed.applyCommand(command)} {
@@ -52,7 +56,7 @@ func TestSnapshotAndReplayGiveTheSameState(t *testing.T) {
 				}
 			}
 		}
-		if !slices.Equal(restored.Snapshot(nil), replayed.Snapshot(nil)) || restored.partitions != replayed.partitions ||
+		if !slices.Equal(restored.settled().Snapshot(nil), replayed.settled().Snapshot(nil)) || restored.partitions != replayed.partitions ||
 			!reflect.DeepEqual(restored.byID, replayed.byID) || !reflect.DeepEqual(restored.groups, replayed.groups) {
 			t.Fatalf("restored %+v, replayed %+v", restored, replayed)
 		}
@@ -67,11 +71,14 @@ func FuzzSnapshotAndCommand(f *testing.F) {
 	f.Add(seed.Snapshot(nil), idCommand(commandDelete, ID{1}))
 	f.Add(seed.Snapshot(nil), configureCommand(commandConfigureBroker, "", settings.Overrides{{Name: "log.roll.ms", Value: "9"}}))
 	f.Add(seed.Snapshot(nil), togetherCommand(rosterOf("a").command(), placeCommand(&Topic{ID: ID{1}}, []placed{{1, newPlacement(replica.NewID(1, 0))}})))
+	check.NoError(f, seed.applyCommand(accessCommand("a", true)))
+	f.Add(seed.Snapshot(nil), accessCommand("a", false))
 	f.Fuzz(func(t *testing.T, snapshot, command []byte) {
 		s, again := emptyState(), emptyState()
-		if s.Restore(snapshot) == nil && s.applyCommand(command) == nil {
+		if s.Restore(snapshot) == nil && s.applyCommand(command) == nil && s.settled().err == nil {
 			check.NoError(t, again.Restore(s.Snapshot(nil)))
 			check.Equal(t, "topics", again.image(0).byID, s.image(0).byID)
+			check.Equal(t, "ACLs, users and quotas", again.settled().access.appendCommand(nil), s.access.appendCommand(nil))
 		}
 	})
 }

@@ -39,6 +39,8 @@ const (
 	commandTogether commandKind = 11
 	// commandBegun, in a snapshot, holds the parts of a command whose end has not come.
 	commandBegun commandKind = 12
+	// commandAccess changes ACLs, users and quotas: | to the end: entries |
+	commandAccess commandKind = 13
 )
 
 var errMalformed = errors.New("the metadata is malformed")
@@ -181,6 +183,8 @@ func (s *state) applyCommand(command []byte) error {
 		err = s.applyEach(&r)
 	case commandBegun:
 		s.begun, r.Src = slices.Clone(r.Src), nil
+	case commandAccess:
+		s.access.pending, r.Src = append(s.access.pending, r.Src...), nil
 	case commandProducerIDs:
 		s.producerIDLimit = max(s.producerIDLimit, r.Int64())
 	default:

@@ -109,6 +109,9 @@ func (c *Controller) awaitPublish(f *reactor.Flow) {
 	c.publishing.AwaitEnter(f)
 	defer c.publishing.Leave()
 	s, nodes := c.state, c.node.all
+	for s.takeAccessEntry() {
+		f.AwaitTurn()
+	}
 	image, index, reconfigured := c.image(), c.replica.Applied(), s.reconfigured
 	var deleted []*Topic
 	if s.reconfigured = nil; c.running {

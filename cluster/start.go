@@ -35,7 +35,9 @@ func AwaitStart(f *reactor.Flow, nodes []*Node) error {
 	if err := c.awaitIdentity(f, stored); err != nil {
 		return err
 	}
-	c.awaitPublish(f)
+	if c.awaitPublish(f); c.state.err != nil {
+		return fmt.Errorf("cannot load the ACLs, users and quotas: %w", c.state.err)
+	}
 	if err := recovery.AwaitReplay(f, partitionOwners{c.Image(), nodes}); err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ type state struct {
 	producerIDLimit int64
 
 	roster *roster
-	access access.Policy
+	access accessState
 	// begun has the parts of a command so far.
 	begun []byte
 
@@ -53,7 +53,7 @@ func newState(static *settings.Broker) *state {
 	return &state{
 		static: static, settings: static, brokers: map[string]settings.Overrides{}, groups: map[string]*configuredGroup{},
 		byID: map[ID]*Topic{}, byName: map[string]*Topic{}, byFoldedName: map[string]*Topic{},
-		access: access.NewPolicy(static.Superuser, static.AllowIfNoACL),
+		access: accessState{Policy: access.NewPolicy(static.Superuser, static.AllowIfNoACL)},
 	}
 }
 
@@ -112,11 +112,12 @@ func (s *state) liveTopics() []*Topic {
 	return live
 }
 
+// image leaves out the changes of access that are pending.
 func (s *state) image(boot uint32) *Image {
 	return &Image{
 		clusterID: s.clusterID, roster: s.roster, boot: boot, Topics: slices.Clone(s.liveTopics()), Partitions: s.partitions,
 		byName: maps.Clone(s.byName), byID: maps.Clone(s.byID), Settings: s.settings, groups: maps.Clone(s.groups),
-		Access: s.access,
+		Access: s.access.Policy,
 	}
 }
 
@@ -152,6 +153,7 @@ func (s *state) Snapshot(dst []byte) []byte {
 			dst = kbin.AppendBytes(dst, placeCommand(t, t.placed(0)))
 		}
 	}
+	dst = s.access.appendCommand(dst)
 	if s.begun != nil {
 		dst = kbin.AppendBytes(dst, append([]byte{byte(commandBegun)}, s.begun...))
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // FormatVersion is the version of the data directory's layout that this code reads and writes.
-const FormatVersion = 3
+const FormatVersion = 4
 
 const (
 	formatPath   = "format"

@@ -1,8 +1,11 @@
 package access
 
 import (
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -22,6 +25,34 @@ type ACL struct {
 	Pattern               kmsg.ACLResourcePatternType
 	Operation             kmsg.ACLOperation
 	Permission            kmsg.ACLPermissionType
+}
+
+// MaxName bounds the bytes of each name in an ACL or a quota.
+const MaxName = 512
+
+func (a *ACL) String() string {
+	return fmt.Sprintf("%v %v on %v %v %q for %q from %q", a.Permission, a.Operation, a.Pattern, a.Type, a.Name, a.Principal, a.Host)
+}
+
+// Check refuses an ACL that cannot be stored.
+func (a *ACL) Check() error {
+	numbers := Filter{Type: a.Type, Pattern: a.Pattern, Operation: a.Operation, Permission: a.Permission}
+	switch {
+	case !numbers.Known() || a.Type == kmsg.ACLResourceTypeAny || a.Pattern < kmsg.ACLResourcePatternTypeLiteral ||
+		a.Operation == kmsg.ACLOperationAny || a.Permission == kmsg.ACLPermissionTypeAny:
+		return errors.New("it needs one known resource type, pattern type, operation and permission; ANY and MATCH are for filters")
+	case max(len(a.Name), len(a.Principal), len(a.Host)) > MaxName:
+		return fmt.Errorf("its name, principal and host may each have at most %d bytes", MaxName)
+	case a.Type == kmsg.ACLResourceTypeCluster && a.Name != ClusterName:
+		return fmt.Errorf("the cluster's name is %s, not %q", ClusterName, a.Name)
+	case a.Name == "" || a.Host == "":
+		return errors.New("its name or its host is empty; use * for all")
+	case !strings.Contains(a.Principal, ":"):
+		return fmt.Errorf("the principal %q has no type; write it like User:alice", a.Principal)
+	case strings.Contains(a.Host, "/") && hostKey(a.Host)[0] == noHost:
+		return fmt.Errorf("the host %q is not a network like 10.0.0.0/8", a.Host)
+	}
+	return nil
 }
 
 // reach returns the name under which the ACL is indexed, and whether it covers all that begin so.
@@ -109,19 +140,20 @@ func (x *index) resources(prefix bool) **trie[*entries] {
 
 // guards reports whether any ACL, for whomever, covers the name.
 func (x *index) guards[S text](name S) bool {
-	for range x.prefixed.along(name) {
-		return true
-	}
-	for _, whole := range x.literal.along(name) {
-		if whole {
+	for at := x.literal.first(name); at != nil; at = at.next(name) {
+		if len(at.key) == len(name) {
 			return true
 		}
 	}
-	return false
+	return x.prefixed.first(name) != nil
 }
 
-// maxHostKey is the length of an IPv6 address's key.
-const maxHostKey = 1 + 128
+const (
+	// maxHostKey is the length of an IPv6 address's key.
+	maxHostKey = 1 + 128
+	// noHost starts the key of a host that is neither address nor network, and so matches nobody.
+	noHost = '?'
+)
 
 // appendHostKey spells out the family and the first bits of an address, so that a network's key is a prefix of its addresses'.
 func appendHostKey(dst []byte, ip netip.Addr, bits int) []byte {
@@ -133,7 +165,7 @@ func appendHostKey(dst []byte, ip netip.Addr, bits int) []byte {
 	return dst
 }
 
-// hostKey is empty for the wildcard. That of a host which is neither address nor network matches nobody.
+// hostKey is empty for the wildcard.
 func hostKey(host string) string {
 	if host == Wildcard {
 		return ""
@@ -144,7 +176,7 @@ func hostKey(host string) string {
 	if network, err := netip.ParsePrefix(host); err == nil {
 		return string(appendHostKey(nil, network.Addr(), network.Bits()))
 	}
-	return "?" + host
+	return string(noHost) + host
 }
 
 // ACLs is a set of them.
@@ -173,7 +205,7 @@ func (s *ACLs) Has(a *ACL) bool {
 	return (*s.of(a.Type).resources(prefix)).get(name).get(a.entryKey()) != nil
 }
 
-// With returns the set with a valid ACL, which it keeps.
+// With returns the set with an ACL that passes Check, which it keeps.
 func (s *ACLs) With(a *ACL) *ACLs {
 	if s.Has(a) {
 		return s

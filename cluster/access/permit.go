@@ -72,8 +72,9 @@ func (p *Permit) eachScope(kind kmsg.ACLResourceType, visit func(*rules)) {
 			visit(byHost.value)
 		default:
 			ip := p.Caller.Address.Unmap()
-			for byName := range byHost.along(appendHostKey(make([]byte, 0, maxHostKey), ip, ip.BitLen())) {
-				visit(byName)
+			key := appendHostKey(make([]byte, 0, maxHostKey), ip, ip.BitLen())
+			for at := byHost.first(key); at != nil; at = at.next(key) {
+				visit(at.value)
 			}
 		}
 	}
@@ -82,9 +83,9 @@ func (p *Permit) eachScope(kind kmsg.ACLResourceType, visit func(*rules)) {
 // verdicts returns what the ACLs say about the name itself, and about all names that begin with it.
 func (p *Permit) verdicts[S text](kind kmsg.ACLResourceType, name S) (literal, prefixed verdict) {
 	p.eachScope(kind, func(byName *rules) {
-		for r, whole := range byName.along(name) {
-			if prefixed.add(r.prefixed); whole {
-				literal.add(r.literal)
+		for at := byName.first(name); at != nil; at = at.next(name) {
+			if prefixed.add(at.value.prefixed); len(at.key) == len(name) {
+				literal.add(at.value.literal)
 			}
 		}
 	})

@@ -33,6 +33,14 @@ type Part struct {
 // Entity is whom a quota is for: an address, or else a user, a client or both.
 type Entity struct{ User, Client, IP Part }
 
+// Canonical returns the same entity for all spellings of an address.
+func (e Entity) Canonical() Entity {
+	if ip, err := netip.ParseAddr(e.IP.Name); err == nil {
+		e.IP.Name = ip.Unmap().WithZone("").String()
+	}
+	return e
+}
+
 // Quota has the rates of an entity, per second.
 type Quota struct {
 	Entity
@@ -70,7 +78,7 @@ func (q *Quotas) Len() int { return q.count }
 // Empty reports whether there is no quota.
 func (q *Quotas) Empty() bool { return q.count == 0 }
 
-// addressKey is the same for all spellings of an address.
+// addressKey has the address as bytes, which a connection has without allocating.
 func addressKey(p Part) Part {
 	if ip, err := netip.ParseAddr(p.Name); err == nil {
 		p.Name = string(ip.Unmap().AsSlice())

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"iter"
 	"slices"
 	"strings"
 )
@@ -24,17 +23,26 @@ type trie[V any] struct {
 
 type text interface{ ~string | ~[]byte }
 
-// along returns the values whose keys are prefixes of key, shortest first, each with whether its key is all of key.
-func (t *trie[V]) along[S text](key S) iter.Seq2[V, bool] {
-	return func(yield func(V, bool) bool) {
-		for t, from := t, 0; t != nil && len(t.key) <= len(key) && t.key[from:] == string(key[from:len(t.key)]); {
-			from = len(t.key)
-			if t.filled && !yield(t.value, from == len(key)) || from == len(key) {
-				return
-			}
-			t = t.child(key[from])
-		}
+// first returns the filled node with the shortest key that is a prefix of key, or nil. next goes on from there.
+// An iterator in their place would allocate.
+func (t *trie[V]) first[S text](key S) *trie[V] { return t.descend(key, 0) }
+
+func (t *trie[V]) next[S text](key S) *trie[V] {
+	if len(t.key) == len(key) {
+		return nil
 	}
+	return t.child(key[len(t.key)]).descend(key, len(t.key))
+}
+
+// descend is first for a branch whose key is known to agree up to from.
+func (t *trie[V]) descend[S text](key S, from int) *trie[V] {
+	switch {
+	case t == nil || len(t.key) > len(key) || t.key[from:] != string(key[from:len(t.key)]):
+		return nil
+	case t.filled:
+		return t
+	}
+	return t.next(key)
 }
 
 func (t *trie[V]) child(edge byte) *trie[V] {
@@ -44,12 +52,20 @@ func (t *trie[V]) child(edge byte) *trie[V] {
 	return nil
 }
 
+// under returns the branch of the keys that begin with prefix.
+func (t *trie[V]) under(prefix string) *trie[V] {
+	for t != nil && len(t.key) < len(prefix) {
+		t = t.child(prefix[len(t.key)])
+	}
+	if t != nil && strings.HasPrefix(t.key, prefix) {
+		return t
+	}
+	return nil
+}
+
 // get returns the value of key, or the zero one.
 func (t *trie[V]) get(key string) (value V) {
-	for t != nil && len(t.key) < len(key) {
-		t = t.child(key[len(t.key)])
-	}
-	if t != nil && t.key == key {
+	if t = t.under(key); t != nil && len(t.key) == len(key) {
 		return t.value
 	}
 	return value
