@@ -87,13 +87,16 @@ func (f *Flow) AwaitWake() {
 }
 
 // Await runs op and returns it completed. The result is valid until the flow's next Await.
-func (f *Flow) Await(op Op) *Op {
+func (f *Flow) Await(op Op) *Op { return f.AwaitVia(f.group.reactor.Submit, op) }
+
+// AwaitVia is Await for an op that submit starts in the reactor's place.
+func (f *Flow) AwaitVia(submit func(*Op), op Op) *Op {
 	if !f.link.Linked() {
 		panic(unwinding{}) // a deferred call must not touch an op that the back end may still hold
 	}
 	f.op, f.completed = op, false
 	f.op.Handler = (*flowStep)(f)
-	f.group.reactor.Submit(&f.op)
+	submit(&f.op)
 	for !f.completed {
 		f.AwaitWake()
 	}

@@ -4,15 +4,18 @@ import (
 	"io"
 	"runtime"
 	"sync"
+
+	"go.uber.org/zap"
 )
+
+// loginQueueLength is above what a shard lets strangers have in progress, so that they never make it Congested.
+const loginQueueLength = 1024
 
 // Gateway is the only way between ordinary goroutines and the shards. It has a queue to and from each shard,
 // and runs their errands and writes their logs on goroutines of its own.
 type Gateway struct {
 	posts   []*post
-	errands []*lane
-	bell    *doorbell
-	logs    *logSink
+	bells   []*doorbell
 	workers sync.WaitGroup
 	closed  chan struct{}
 }
@@ -23,28 +26,34 @@ type post struct {
 	lane *lane
 }
 
-// NewGateway attaches a gateway to shards, none of which may have turned yet, and sends their logs to out.
-func NewGateway(shards []*Shard, out io.Writer) (*Gateway, error) {
-	bell, err := newDoorbell()
-	if err != nil {
-		return nil, err
+// NewGateway attaches a gateway to shards, none of which may have turned yet. It sends their logs to log, and their
+// audit lines to audit, which may be nil.
+func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
+	g := &Gateway{closed: make(chan struct{})}
+	for range 3 {
+		bell, err := newDoorbell()
+		if err != nil {
+			for _, made := range g.bells {
+				_ = made.file.Close()
+			}
+			return nil, err
+		}
+		g.bells = append(g.bells, bell)
 	}
-	logBell, err := newDoorbell()
-	if err != nil {
-		_ = bell.file.Close()
-		return nil, err
-	}
-	g := &Gateway{bell: bell, logs: &logSink{out: out, bell: logBell}, closed: make(chan struct{})}
+	errandBell, loginBell, logs := g.bells[0], g.bells[1], &logSink{out: log, bell: g.bells[2]}
+	var errands, logins []*lane
 	for _, s := range shards {
-		in := newLane(QueueLength, bell, s.Reactor)
+		in := newLane(QueueLength, errandBell, s.Reactor)
 		s.port.inbound = append(s.port.inbound, in)
-		s.errands = newLane(QueueLength, s.Reactor, bell)
-		s.Log = g.logs.attach(s.ID)
-		g.posts = append(g.posts, &post{lane: in})
-		g.errands = append(g.errands, s.errands)
+		s.errands, s.logins = newLane(QueueLength, s.Reactor, errandBell), newLane(loginQueueLength, s.Reactor, loginBell)
+		if s.Log = NewLogger(logs.attach(s.ID, "log", log)).With(zap.Int("shard", s.ID)); audit != nil {
+			s.Audit = logs.attach(s.ID, "audit", audit)
+		}
+		g.posts, errands, logins = append(g.posts, &post{lane: in}), append(errands, s.errands), append(logins, s.logins)
 	}
-	g.workers.Go(func() { bell.serve(g.runErrands) })
-	g.workers.Go(func() { logBell.serve(g.logs.write) })
+	g.workers.Go(func() { errandBell.serve(func() { g.run(errands) }) })
+	g.workers.Go(func() { loginBell.serve(func() { g.run(logins) }) })
+	g.workers.Go(func() { logs.bell.serve(logs.write) })
 	return g, nil
 }
 
@@ -66,9 +75,9 @@ func (g *Gateway) post(shard int, e envelope) {
 	p.lane.flush()
 }
 
-// runErrands takes them one at a time, which bounds the garbage that large requests can make.
-func (g *Gateway) runErrands() {
-	for id, l := range g.errands {
+// run takes errands one at a time, which bounds the garbage that large requests can make, and the CPU that logins can take.
+func (g *Gateway) run(lanes []*lane) {
+	for id, l := range lanes {
 		l.drain(func(e envelope) {
 			e.message.(Errand).RunOffShard()
 			g.post(id, e)
@@ -80,7 +89,8 @@ func (g *Gateway) runErrands() {
 // and before their reactors close: an errand may be reading a shard's buffer.
 func (g *Gateway) Close() {
 	close(g.closed)
-	g.bell.stop()
-	g.logs.bell.stop()
+	for _, bell := range g.bells {
+		bell.stop()
+	}
 	g.workers.Wait()
 }

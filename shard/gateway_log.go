@@ -28,15 +28,18 @@ type logSink struct {
 }
 
 type logRing struct {
+	shard   int
+	name    string
+	out     io.Writer
 	lines   *spsc[[]byte]
 	bell    *doorbell
 	dropped atomic.Int64
 }
 
-func (s *logSink) attach(shard int) *zap.Logger {
-	ring := &logRing{lines: newSPSC[[]byte](logRingLines), bell: s.bell}
+func (s *logSink) attach(shard int, name string, out io.Writer) *logRing {
+	ring := &logRing{shard: shard, name: name, out: out, lines: newSPSC[[]byte](logRingLines), bell: s.bell}
 	s.rings = append(s.rings, ring)
-	return NewLogger(ring).With(zap.Int("shard", shard))
+	return ring
 }
 
 // Write runs on the shard.
@@ -52,10 +55,10 @@ func (r *logRing) Write(line []byte) (int, error) {
 }
 
 func (s *logSink) write() {
-	for shard, ring := range s.rings {
-		ring.lines.drain(func(line []byte) { _, _ = s.out.Write(line) }) // there is nowhere to report a broken log
+	for _, ring := range s.rings {
+		ring.lines.drain(func(line []byte) { _, _ = ring.out.Write(line) }) // there is nowhere to report a broken log
 		if dropped := ring.dropped.Swap(0); dropped > 0 {
-			NewLogger(s.out).Warn("dropped log lines", zap.Int("shard", shard), zap.Int64("lines", dropped))
+			NewLogger(s.out).Warn("dropped "+ring.name+" lines", zap.Int("shard", ring.shard), zap.Int64("lines", dropped))
 		}
 	}
 }

@@ -4,6 +4,7 @@ package shard
 
 import (
 	"cmp"
+	"io"
 
 	"go.uber.org/zap"
 
@@ -14,16 +15,19 @@ import (
 type Shard struct {
 	*reactor.Reactor
 	// ID counts from 0 to Count-1.
-	ID     int
-	Count  int
-	Log    *zap.Logger
+	ID    int
+	Count int
+	Log   *zap.Logger
+	// Audit takes whole lines, and never blocks. It is nil if there is no audit log.
+	Audit  io.Writer
 	Memory Budget
 	// Control is the group of rare flows that somebody is waiting for.
 	Control *reactor.Group
 
-	all     []*Shard
-	port    port
-	errands *lane // to the gateway; nil without one
+	all  []*Shard
+	port port
+	// errands and logins lead to the gateway, and are nil without one.
+	errands, logins *lane
 }
 
 // Connect makes a shard of each reactor, with memory bytes each and queues of queueLength between them.
@@ -81,19 +85,26 @@ type Errand interface {
 
 // Offload has the gateway run errand, and then delivers it here with step.
 // Without a gateway, as under simulation, the shard runs it itself.
-func (s *Shard) Offload(errand Errand, step Step) {
-	if s.errands == nil {
+func (s *Shard) Offload(errand Errand, step Step) { s.offload(s.errands, errand, step) }
+
+func (s *Shard) offload(to *lane, errand Errand, step Step) {
+	if to == nil {
 		errand.RunOffShard()
 		s.port.sendLocal(envelope{errand, step})
 		return
 	}
-	s.port.send(s.errands, envelope{errand, step})
+	s.port.send(to, envelope{errand, step})
 }
 
 // AwaitOffShard is Offload for a flow. Until it returns, work may use what the caller owns.
-func (s *Shard) AwaitOffShard(f *reactor.Flow, work func()) {
+func (s *Shard) AwaitOffShard(f *reactor.Flow, work func()) { s.awaitErrand(s.errands, f, work) }
+
+// AwaitLoginWork is AwaitOffShard on another goroutine, so that what strangers ask for holds up nobody who has logged in.
+func (s *Shard) AwaitLoginWork(f *reactor.Flow, work func()) { s.awaitErrand(s.logins, f, work) }
+
+func (s *Shard) awaitErrand(to *lane, f *reactor.Flow, work func()) {
 	errand := &flowErrand{work: work, flow: f}
-	s.Offload(errand, 0)
+	s.offload(to, errand, 0)
 	for !errand.done {
 		f.AwaitWake()
 	}

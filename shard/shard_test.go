@@ -39,7 +39,7 @@ func startMachine(t testing.TB, queueLength int, poll bool, log io.Writer) *mach
 	threads, err := StartThreads(m.cpus, func() (reactor.Backend, error) { return epoll.New(dir) })
 	check.NoError(t, err)
 	m.shards = Connect(threads.Reactors, 1<<20, queueLength)
-	m.Gateway, err = NewGateway(m.shards, log)
+	m.Gateway, err = NewGateway(m.shards, log, nil)
 	check.NoError(t, err)
 	var running sync.WaitGroup
 	running.Go(threads.Run)

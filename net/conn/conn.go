@@ -1,12 +1,12 @@
 package conn
 
 import (
+	"net/netip"
 	"time"
-
-	"go.uber.org/zap"
 
 	"pandad/reactor"
 	"pandad/reactor/meter"
+	"pandad/shard"
 )
 
 // What one connection may have in progress. Beyond either bound its next frame waits in the socket.
@@ -53,15 +53,18 @@ type Exchange struct {
 // Conn is one connection.
 type Conn struct {
 	Client Client
-	Owner  Owner
-	// Host is the client's address as Kafka shows one, or "" if it had gone before it was accepted.
-	Host string
+	// Address is the client's, or zero if it had gone before it was accepted. Host is the same as Kafka shows one.
+	Address netip.Addr
+	Host    string
 
-	usage  meter.Usage
-	server *Server
-	fd     reactor.FD
-	in     input
-	out    output
+	usage   meter.Usage
+	server  *Server
+	arrival Arrival
+	socket  Socket
+	// protocol is nil until the handshake is over.
+	protocol Protocol
+	in       input
+	out      output
 
 	// exchanges are in order of arrival, and leave once their replies are sent.
 	exchanges     reactor.Queue[*Exchange]
@@ -74,7 +77,16 @@ type Conn struct {
 	scheduled             bool
 	activeAt              time.Duration
 	link                  reactor.Link[Conn]
+
+	stranger  reactor.Link[Conn]
+	strangeAt time.Duration
+	shaking   bool
+	// pause is armed while the protocol delays the next frame.
+	pause reactor.Timer
 }
+
+// Shard returns the connection's.
+func (c *Conn) Shard() *shard.Shard { return c.server.shard }
 
 func (c *Conn) touch() {
 	c.activeAt = c.server.shard.Now()
@@ -149,9 +161,17 @@ func (a *advancer) Run() {
 	(*Conn)(a).advance()
 }
 
+type resumer Conn
+
+func (r *resumer) Run() { (*Conn)(r).advance() }
+
 // advance does whatever the connection can do next. Every event ends in it.
 func (c *Conn) advance() {
-	if c.closed {
+	if c.closed || c.shaking {
+		return
+	}
+	if c.protocol == nil && !c.closing && len(c.in.unserved()) > 0 {
+		c.shakeHands()
 		return
 	}
 	c.send()
@@ -169,17 +189,16 @@ func (c *Conn) advance() {
 }
 
 func (c *Conn) serveFrames() {
-	s := c.server
-	for !c.closing {
+	for !c.closing && !c.holding() {
 		frame, err := c.nextFrame()
 		if err == nil && frame == nil {
-			if c.in.ended {
+			if c.in.ended && !c.holding() {
 				c.CloseAfterReplies()
 			}
 			return
 		}
 		if err == nil {
-			pipelines := s.protocol.Pipelines(frame)
+			pipelines := c.protocol.Pipelines(frame)
 			if !c.mayBegin(pipelines) {
 				if c.in.ended {
 					c.hurry()
@@ -188,13 +207,16 @@ func (c *Conn) serveFrames() {
 			}
 			c.pipelining = pipelines
 			c.consumeFrame(len(frame))
-			err = s.protocol.Serve(c, frame)
+			err = c.protocol.Serve(frame)
 		}
 		if err != nil {
 			c.Refuse(err)
 		}
 	}
 }
+
+// holding reports that the next frame may not be looked at yet. What a stranger may send depends on its last request.
+func (c *Conn) holding() bool { return c.pause.Armed() || c.stranger.Linked() && c.exchanges.Len() > 0 }
 
 func (c *Conn) mayBegin(pipelines bool) bool {
 	s := c.server.shard
@@ -211,7 +233,7 @@ func (c *Conn) mayBegin(pipelines bool) bool {
 
 // Refuse closes the connection because of a bad request, once the earlier ones are answered.
 func (c *Conn) Refuse(cause error) {
-	c.server.shard.Log.Info("closing a connection after a bad request", zap.Error(cause))
+	c.complain("closing a connection after a bad request", cause)
 	c.CloseAfterReplies()
 }
 
@@ -221,6 +243,7 @@ func (c *Conn) CloseAfterReplies() {
 		return
 	}
 	c.closing = true
+	c.server.shard.Disarm(&c.pause)
 	c.server.starved.Remove(&c.in.starved)
 	c.server.filling.Remove(&c.in.filling)
 	c.hurry()
@@ -260,18 +283,26 @@ func (c *Conn) Abort() {
 	if !c.dead {
 		c.dead = true
 		c.server.sending.Remove(&c.out.link)
-		c.server.shard.Backend().ShutdownSocket(c.fd)
+		c.server.strangers.Remove(&c.stranger)
+		c.server.shard.Backend().ShutdownSocket(c.socket.FD)
 		c.CloseAfterReplies()
+	}
+}
+
+func (c *Conn) closeSocket() {
+	c.socket.Release()
+	if c.server.shard.Backend().CloseSocket(c.socket.FD); c.arrival.Left != nil {
+		c.arrival.Left()
 	}
 }
 
 func (c *Conn) close() {
 	s := c.server
 	c.closed = true
-	s.shard.Backend().CloseSocket(c.fd)
+	c.closeSocket()
 	s.all.Remove(&c.link)
-	if c.Owner != nil {
-		c.Owner.OnClosed()
+	if c.protocol != nil {
+		c.protocol.OnClosed()
 	}
 	if c.in.buffer != nil {
 		c.in.buffer.Release()

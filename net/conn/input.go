@@ -12,6 +12,8 @@ const (
 	sizeLength = 4
 	// minFrame covers the bytes that Protocol.FrameLimit looks at.
 	minFrame = 2
+	// HeadLength is how much of a frame Protocol.Delay sees.
+	HeadLength = 300
 	// idleBuffer is all that a connection holds between frames, unless it sends many small ones.
 	idleBuffer  = reactor.BlockSize
 	burstBuffer = 32 << 10
@@ -30,6 +32,8 @@ type input struct {
 	ended      bool
 	buffer     *reactor.Buffer
 	start, end int
+	// admitted says that the protocol does not delay the frame at start.
+	admitted bool
 	// firstByteAt and lastByteAt are when those bytes arrived.
 	firstByteAt, lastByteAt time.Duration
 	// askedAt was lastByteAt at the last call of Receiving.
@@ -56,7 +60,11 @@ func (in *input) unserved() []byte {
 // frameLength returns the next frame's length with its size field, or as much as is needed to know and check it.
 func (in *input) frameLength() int {
 	if data := in.unserved(); len(data) >= sizeLength+minFrame {
-		return sizeLength + int(binary.BigEndian.Uint32(data))
+		size := int(binary.BigEndian.Uint32(data))
+		if !in.admitted {
+			size = min(size, HeadLength)
+		}
+		return sizeLength + size
 	}
 	return sizeLength + minFrame
 }
@@ -69,22 +77,39 @@ func (c *Conn) nextFrame() ([]byte, error) {
 	}
 	size, limit := int(int32(binary.BigEndian.Uint32(data))), c.server.limits.FrameBytes
 	if len(data) >= sizeLength+minFrame {
-		limit = min(limit, c.server.protocol.FrameLimit(data[sizeLength], data[sizeLength+1]))
+		limit = min(limit, c.protocol.FrameLimit(data[sizeLength], data[sizeLength+1]))
 	}
 	switch {
 	case limit == 0:
-		return nil, fmt.Errorf("a frame starts with %x, which this broker does not serve", data[sizeLength:sizeLength+minFrame])
+		return nil, fmt.Errorf("a frame starts with %x, which this broker does not serve, or not before a login", data[sizeLength:sizeLength+minFrame])
 	case size < minFrame || size > limit:
 		return nil, fmt.Errorf("a frame claims %d bytes, and the limit is %d", size, limit)
-	case len(data) < sizeLength+size:
+	case !c.admit(data[sizeLength:], size) || len(data) < sizeLength+size:
 		return nil, nil
 	}
 	return data[sizeLength : sizeLength+size : sizeLength+size], nil
 }
 
+// admit reports whether the frame that data begins may be read on.
+func (c *Conn) admit(data []byte, size int) bool {
+	in, s, head := &c.in, c.server, min(size, HeadLength)
+	if in.admitted || len(data) < head {
+		return in.admitted
+	}
+	delay := c.protocol.Delay(data[:head], size)
+	if in.admitted = delay <= 0; !in.admitted {
+		s.shard.Arm(&c.pause, delay)
+		if !in.busy && len(in.buffer.Bytes()) > burstBuffer && len(data) < burstBuffer { // the last frame's, which others may need
+			c.moveTo(s.shard.Memory.Requests.Get(sizeLength + len(data)))
+			s.feedStarved()
+		}
+	}
+	return in.admitted
+}
+
 func (c *Conn) consumeFrame(size int) {
 	in := &c.in
-	in.start += sizeLength + size
+	in.start, in.admitted = in.start+sizeLength+size, false
 	in.lastFrame, in.largestFrame = size, max(in.largestFrame, size)
 	c.touch()
 }
@@ -92,7 +117,7 @@ func (c *Conn) consumeFrame(size int) {
 // receive asks for more bytes, if there is a place for them.
 func (c *Conn) receive() {
 	in, s := &c.in, c.server
-	if in.busy || in.ended || in.starved.Linked() {
+	if in.busy || in.ended || in.starved.Linked() || c.holding() {
 		return
 	}
 	have, need := len(in.unserved()), in.frameLength()
@@ -112,8 +137,8 @@ func (c *Conn) receive() {
 		in.arrived, in.progressAt = 0, s.shard.Now()
 		s.filling.PushBack(&in.filling, c)
 	}
-	in.op.Kind, in.op.FD, in.op.Buf, in.busy = reactor.Recv, c.fd, space[in.end:], true
-	s.shard.Submit(&in.op)
+	in.op.Kind, in.op.Buf, in.busy = reactor.Recv, space[in.end:], true
+	c.socket.Submit(s.shard, &in.op)
 }
 
 // makeRoom finds a place for more of a frame that needs need bytes. It reports false if the connection must wait.

@@ -16,28 +16,18 @@ const acceptPause = 100 * time.Millisecond
 type Listener struct {
 	shard   *shard.Shard
 	fd      reactor.FD
-	take    func(reactor.FD)
+	take    func(reactor.FD) (pause time.Duration)
 	op      reactor.Op
 	pause   reactor.Timer
 	stopped bool
 }
 
-// Accept starts giving take the connections to the listening socket fd.
-func Accept(s *shard.Shard, fd reactor.FD, take func(reactor.FD)) *Listener {
+// Accept starts giving take the connections to the listening socket fd. take says how long to wait before the next.
+func Accept(s *shard.Shard, fd reactor.FD, take func(reactor.FD) (pause time.Duration)) *Listener {
 	l := &Listener{shard: s, fd: fd, take: take}
 	l.pause.Task = reactor.TaskFunc(l.accept)
 	l.accept()
 	return l
-}
-
-// Listen accepts on the first server's shard, and deals the connections round all. servers are in order of shard.
-func Listen(fd reactor.FD, servers []*Server) *Listener {
-	first, next := servers[0].shard, 0
-	return Accept(first, fd, func(fd reactor.FD) {
-		server := servers[next]
-		first.Send(next, shard.MessageFunc(func() { server.Adopt(fd, nil) }), 0)
-		next = (next + 1) % len(servers)
-	})
 }
 
 func (l *Listener) accept() {
@@ -57,8 +47,11 @@ func (l *Listener) OnComplete(op *reactor.Op) {
 		}
 		return
 	}
-	l.take(reactor.FD(op.N))
-	l.accept()
+	if pause := l.take(reactor.FD(op.N)); pause > 0 {
+		s.Arm(&l.pause, pause)
+	} else {
+		l.accept()
+	}
 }
 
 // Stop refuses further connections. The caller closes the socket.

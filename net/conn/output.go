@@ -43,7 +43,7 @@ func (c *Conn) send() {
 		return
 	}
 	c.gather()
-	out.op.Kind, out.op.FD, out.op.Vec = reactor.Send, c.fd, out.vec
+	out.op.Kind, out.op.Vec = reactor.Send, out.vec
 	c.submitSend()
 }
 
@@ -52,7 +52,7 @@ func (c *Conn) submitSend() {
 	out.busy, out.progressAt = true, s.shard.Now()
 	s.sending.PushBack(&out.link, c)
 	s.sweepSoon()
-	s.shard.Submit(&out.op)
+	c.socket.Submit(s.shard, &out.op)
 }
 
 // gather fills vec from the ready replies, joining runs of copied parts into one piece.

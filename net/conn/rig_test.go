@@ -3,6 +3,8 @@ package conn
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -15,14 +17,16 @@ import (
 const (
 	echo    = 'e' // pipelines, and takes a random time
 	park    = 'p' // waits for Hurry
+	login   = 'l' // ends the time as a stranger
 	inflate = 'i' // is answered with tag times 16 KiB
 )
 
 const (
 	memory = 1 << 20
 	// huge is more than the whole account for requests.
-	huge = 300 << 10
-	idle = time.Hour
+	huge      = 300 << 10
+	idle      = time.Hour
+	loginTime = 3 * time.Second
 )
 
 type rig struct {
@@ -32,14 +36,22 @@ type rig struct {
 	server  *Server
 	clients []*client
 	calls   int
+	doors   []Door
+	doorman *Doorman
+	// needsLogin keeps a connection a stranger until it sends login. No frame is read before openAt.
+	needsLogin bool
+	openAt     time.Duration
 }
 
 func newRig(t *testing.T, seed uint64, connections int) *rig {
 	r := &rig{World: sim.NewWorld(seed), t: t}
 	r.process = r.NewDisk().Start(1)
 	s := shard.Connect(r.process.Reactors, memory, 2)[0]
-	r.server = NewServer(s, r, Limits{Connections: connections, FrameBytes: 2 * huge, Idle: idle})
-	Listen(r.process.Listener, []*Server{r.server})
+	r.server = NewServer(s, Limits{Connections: connections, FrameBytes: 2 * huge, Idle: idle, Login: loginTime})
+	r.doors = []Door{{FD: r.process.Listener, Open: r.open}}
+	r.doorman = Listen(r.doors, []*Server{r.server}, Admission{
+		Most: func(netip.Addr) int { return math.MaxInt }, Rate: func(netip.Addr) (float64, bool) { return 0, false },
+	})
 	t.Cleanup(func() {
 		defer r.process.Kill()
 		for _, c := range r.clients {
@@ -62,14 +74,30 @@ func (r *rig) await(what string, done func() bool) {
 	}
 }
 
-func (*rig) FrameLimit(verb, _ byte) int {
-	if verb == echo || verb == park || verb == inflate {
+type toy struct {
+	*rig
+	conn *Conn
+}
+
+func (r *rig) open(c *Conn) Protocol {
+	if !r.needsLogin {
+		c.Trust()
+	}
+	return toy{r, c}
+}
+
+func (toy) OnClosed() {}
+
+func (p toy) Delay([]byte, int) time.Duration { return p.openAt - p.server.shard.Now() }
+
+func (p toy) FrameLimit(verb, _ byte) int {
+	if verb == login || !p.conn.stranger.Linked() && verb == echo || verb == park || verb == inflate {
 		return 2 * huge
 	}
 	return 0
 }
 
-func (*rig) Pipelines(frame []byte) bool { return frame[0] == echo }
+func (toy) Pipelines(frame []byte) bool { return frame[0] == echo }
 
 type call struct {
 	Exchange
@@ -78,9 +106,15 @@ type call struct {
 	timer reactor.Timer
 }
 
-func (r *rig) Serve(c *Conn, frame []byte) error {
+func (p toy) Serve(frame []byte) error {
+	r, c := p.rig, p.conn
 	op := &call{rig: r, reply: framed(frame)}
-	op.timer.Task = reactor.TaskFunc(func() { op.Reply([]Part{{Bytes: op.reply[:3]}, {Bytes: op.reply[3:]}}) })
+	op.timer.Task = reactor.TaskFunc(func() {
+		if frame[0] == login {
+			c.Trust()
+		}
+		op.Reply([]Part{{Bytes: op.reply[:3]}, {Bytes: op.reply[3:]}})
+	})
 	r.calls++
 	c.Begin(&op.Exchange, op)
 	if frame[0] == inflate {

@@ -1,11 +1,9 @@
-// Package conn serves TCP connections that carry length-prefixed frames, answering each in order.
+// Package conn serves connections, over TCP or TLS, that carry length-prefixed frames, answering each in order.
 // A Server and its connections are used only on their shard.
 package conn
 
 import (
 	"time"
-
-	"go.uber.org/zap"
 
 	"pandad/reactor"
 	"pandad/reactor/meter"
@@ -18,15 +16,19 @@ const (
 	sweepInterval = stallTime / 4
 )
 
-// Protocol is what a server does with frames.
+// Protocol is what one connection does with its frames.
 type Protocol interface {
 	// FrameLimit returns the greatest size of a frame that begins with these two bytes, or 0 if none may.
 	FrameLimit(first, second byte) int
 	// Pipelines reports whether frame may start while earlier frames that also pipeline are unanswered.
 	// Any other frame runs alone.
 	Pipelines(frame []byte) bool
-	// Serve starts on frame, by calling Begin on c. If it returns an error instead, the connection closes.
-	Serve(c *Conn, frame []byte) error
+	// Delay returns how long a frame of size bytes must stay unread, and is then asked again. head has HeadLength of them, or all.
+	Delay(head []byte, size int) time.Duration
+	// Serve starts on frame, by calling the connection's Begin. If it returns an error instead, the connection closes.
+	Serve(frame []byte) error
+	// OnClosed is the last call.
+	OnClosed()
 }
 
 // Limits bound one shard's connections.
@@ -37,13 +39,14 @@ type Limits struct {
 	FrameBytes int
 	// Idle is how long a connection may go without a request.
 	Idle time.Duration
+	// Login is how long it may be a stranger.
+	Login time.Duration
 }
 
 // Server is one shard's connections.
 type Server struct {
-	shard    *shard.Shard
-	protocol Protocol
-	limits   Limits
+	shard  *shard.Shard
+	limits Limits
 
 	// all, sending and filling are in order of their last progress. filling have part of a large frame.
 	all, sending, filling reactor.List[Conn]
@@ -55,39 +58,25 @@ type Server struct {
 	expiry     reactor.Timer
 	drainer    *reactor.Flow
 	traffic    meter.Traffic[*Conn]
+
+	// strangers and shaking are in order of their beginning.
+	strangers          reactor.List[Conn]
+	shaking            reactor.List[Handshake]
+	patience           reactor.Timer
+	handshakes, logins fairGate
+	complaints         meter.Ration
 }
 
 // NewServer returns a server without connections.
-func NewServer(s *shard.Shard, protocol Protocol, limits Limits) *Server {
-	server := &Server{shard: s, protocol: protocol, limits: limits}
+func NewServer(s *shard.Shard, limits Limits) *Server {
+	server := &Server{
+		shard: s, limits: limits,
+		handshakes: newFairGate(maxHandshakes, maxHandshakes/4), logins: newFairGate(loginsAtOnce, loginsAtOnce),
+	}
 	server.sweep.Task = reactor.TaskFunc(server.closeStalled)
 	server.expiry.Task = reactor.TaskFunc(server.closeIdle)
+	server.patience.Task = reactor.TaskFunc(server.closeSlowStrangers)
 	return server
-}
-
-// Owner is told when its connection has closed.
-type Owner interface {
-	OnClosed()
-}
-
-// Adopt takes over an accepted socket, or closes it and returns nil. owner may be nil.
-func (s *Server) Adopt(fd reactor.FD, owner Owner) *Conn {
-	if s.all.Len() >= s.limits.Connections || s.drainer != nil {
-		if s.drainer == nil {
-			s.shard.Log.Warn("refused a connection: this shard has its share of max.connections or of the limit on open files",
-				zap.Int("connections", s.all.Len()))
-		}
-		s.shard.Backend().CloseSocket(fd)
-		return nil
-	}
-	c := &Conn{server: s, fd: fd, Owner: owner, Host: hostOf(s.shard.Backend().PeerAddress(fd))}
-	c.in.op.Handler, c.out.op.Handler = (*receiver)(c), (*sender)(c)
-	c.touch()
-	if !s.expiry.Armed() {
-		s.shard.Arm(&s.expiry, s.limits.Idle)
-	}
-	c.advance()
-	return c
 }
 
 func (s *Server) closeIdle() {
@@ -130,7 +119,7 @@ func (s *Server) closeStalled() {
 		pinned -= c.out.pinned
 		c.Abort()
 	}
-	if s.sending.Len() > 0 || s.starved.Len() > 0 {
+	if s.cutStalledHandshakes(); s.sending.Len() > 0 || s.starved.Len() > 0 || s.handshakes.waiting > 0 {
 		s.sweepSoon()
 	}
 }
@@ -178,5 +167,5 @@ func (s *Server) each(visit func(*Conn)) {
 
 // CloseSockets closes what is still open when the reactor has stopped for good.
 func (s *Server) CloseSockets(closeSocket func(reactor.FD)) {
-	s.each(func(c *Conn) { closeSocket(c.fd) })
+	s.each(func(c *Conn) { closeSocket(c.socket.FD) })
 }

@@ -2,21 +2,24 @@ package rpc
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"go.uber.org/zap"
 
 	"pandad/net/conn"
+	"pandad/net/tunnel"
 	"pandad/reactor"
 	"pandad/shard"
 )
 
-// Every connection opens with one exchange. The asker names the versions that it speaks, and the other side answers in
+// Every connection opens with one exchange, after any TLS handshake. The asker names the versions that it speaks, and the other side answers in
 // the highest that both do. Version 0 is a refusal, whose body is text. This layout never changes.
 //
 //	| "pandad" | lowest version: 2 | highest version: 2 | length: 4 | body |
@@ -30,7 +33,7 @@ const (
 	// questionPatience bounds the arrival of a question, and answerPatience the whole exchange.
 	questionPatience = 2 * time.Second
 	answerPatience   = 8 * time.Second
-	// maxHandshakes bounds those in progress. Further connections are closed.
+	// maxHandshakes bounds those in progress, of which one address may have half. Further connections are closed.
 	maxHandshakes = 1024
 )
 
@@ -68,15 +71,16 @@ func (h *hello) agree() (uint16, error) {
 // socket is a connection during its first exchange.
 type socket struct {
 	*Server
-	flow     *reactor.Flow
-	fd       reactor.FD
+	flow *reactor.Flow
+	conn.Socket
+	from     netip.Addr
 	buffer   *reactor.Buffer
 	deadline reactor.Timer
 }
 
 // awaitExchange runs exchange on fd, and closes that if it fails.
-func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*socket) error) error {
-	k := &socket{Server: s, flow: f, fd: fd, buffer: s.shard.Memory.Scratch.Get(reactor.BlockSize)}
+func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*socket) error) (conn.Socket, error) {
+	k := &socket{Server: s, flow: f, FD: fd, buffer: s.shard.Memory.Scratch.Get(reactor.BlockSize)}
 	k.deadline.Task = reactor.TaskFunc(func() { s.shard.Backend().ShutdownSocket(fd) })
 	s.loose = append(s.loose, fd)
 	err := exchange(k)
@@ -85,23 +89,41 @@ func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*so
 	}
 	s.shard.Disarm(&k.deadline)
 	if k.buffer.Release(); err != nil {
-		s.close(fd)
+		s.close(k.Socket)
 	}
-	return err
+	return k.Socket, err
+}
+
+// awaitTLS makes the handshake. first is what the other side has sent so far.
+func (k *socket) awaitTLS(first []byte, session func() *tunnel.Session) error {
+	err := k.conns.AwaitHandshake(k.flow, &conn.Handshake{Socket: &k.Socket, From: k.from, First: first, Begin: func() *tunnel.Session {
+		if !k.deadline.Armed() {
+			return nil
+		}
+		return session()
+	}})
+	if err != nil {
+		return fmt.Errorf("the TLS handshake failed (all brokers need --tls-cert and the same --tls-ca): %w", err)
+	}
+	return nil
+}
+
+func (k *socket) awaitSome(most int) ([]byte, error) {
+	room := k.buffer.Bytes()
+	op := k.Await(k.shard, k.flow, reactor.Op{Kind: reactor.Recv, Buf: room[:min(len(room), most)]})
+	if op.Err != nil || op.N == 0 {
+		return nil, cmp.Or(op.Err, io.ErrUnexpectedEOF)
+	}
+	return room[:op.N], nil
 }
 
 func (k *socket) awaitBytes(size int) (data []byte, err error) {
-	for len(data) < size {
-		room := k.buffer.Bytes()
-		op := k.flow.Await(reactor.Op{Kind: reactor.Recv, FD: k.fd, Buf: room[:min(len(room), size-len(data))]})
-		if op.Err != nil {
-			return nil, op.Err
-		} else if op.N == 0 {
-			return nil, io.ErrUnexpectedEOF
-		}
-		data = append(data, room[:op.N]...)
+	for len(data) < size && err == nil {
+		var some []byte
+		some, err = k.awaitSome(size - len(data))
+		data = append(data, some...)
 	}
-	return data, nil
+	return data, err
 }
 
 func (k *socket) awaitHello() (hello, error) {
@@ -117,26 +139,21 @@ func (k *socket) awaitHello() (hello, error) {
 }
 
 func (k *socket) awaitSay(h hello) error {
-	for data := h.encode(); len(data) > 0; {
-		room := k.buffer.Bytes()
-		op := k.flow.Await(reactor.Op{Kind: reactor.Send, FD: k.fd, Vec: [][]byte{room[:copy(room, data)]}})
-		if op.Err != nil {
-			return op.Err
-		}
-		data = data[op.N:]
-	}
-	return nil
+	return k.AwaitSendAll(k.shard, k.flow, k.buffer, h.encode())
 }
 
 // awaitOpen connects and asks. Unless it fails, the caller closes the socket.
-func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, patience time.Duration) (fd reactor.FD, answer []byte, err error) {
+func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, patience time.Duration) (opened conn.Socket, answer []byte, err error) {
 	op := f.Await(reactor.Op{Kind: reactor.Connect, Path: address})
 	if op.Err != nil {
-		return 0, nil, op.Err
+		return opened, nil, op.Err
 	}
-	fd = reactor.FD(op.N)
-	err = s.awaitExchange(f, fd, func(k *socket) error {
-		s.shard.Arm(&k.deadline, patience)
+	opened, err = s.awaitExchange(f, reactor.FD(op.N), func(k *socket) error {
+		if s.shard.Arm(&k.deadline, patience); s.tls != nil {
+			if err := k.awaitTLS(nil, func() *tunnel.Session { return tunnel.Client(s.tls.Dial(address)) }); err != nil {
+				return err
+			}
+		}
 		if err := k.awaitSay(hello{minVersion, maxVersion, question}); err != nil {
 			return err
 		}
@@ -151,36 +168,58 @@ func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, pat
 		}
 		return err
 	})
-	return fd, answer, err
+	return opened, answer, err
 }
 
 // AwaitAsk puts a question on a connection of its own.
 func (s *Server) AwaitAsk(f *reactor.Flow, address string, question []byte) ([]byte, error) {
-	fd, answer, err := s.awaitOpen(f, address, question, answerPatience)
+	k, answer, err := s.awaitOpen(f, address, question, answerPatience)
 	if err == nil {
-		s.close(fd)
+		s.close(k)
 	}
 	return answer, err
 }
 
 // Listen answers those who connect to the listening socket fd. It is for the first shard.
 func (s *Server) Listen(fd reactor.FD) *conn.Listener {
-	return conn.Accept(s.shard, fd, func(fd reactor.FD) {
-		if len(s.loose) >= maxHandshakes+len(s.links) {
+	return conn.Accept(s.shard, fd, func(fd reactor.FD) (pause time.Duration) {
+		from := s.shard.Backend().PeerAddress(fd)
+		if len(s.loose) >= maxHandshakes+len(s.links) || s.askers[from] >= maxHandshakes/2 {
 			s.shard.Backend().CloseSocket(fd)
-			return
+			return 0
 		}
-		s.shard.Control.Go(func(f *reactor.Flow) { _ = s.awaitExchange(f, fd, (*socket).awaitAnswer) })
+		s.askers[from]++
+		s.shard.Control.Go(func(f *reactor.Flow) {
+			_, _ = s.awaitExchange(f, fd, func(k *socket) error { return k.awaitAnswer(from) })
+			if s.askers[from]--; s.askers[from] == 0 {
+				delete(s.askers, from)
+			}
+		})
+		return 0
 	})
 }
 
 var errAnswered = errors.New("the connection has served its purpose")
 
-func (k *socket) awaitAnswer() error {
+func (k *socket) awaitQuestion() (hello, error) {
+	if k.tls != nil {
+		first, err := k.awaitSome(reactor.BlockSize)
+		if err == nil {
+			err = k.awaitTLS(first, func() *tunnel.Session { return tunnel.Server(k.tls.Accept) })
+		}
+		if err != nil {
+			return hello{}, err
+		}
+	}
+	return k.awaitHello()
+}
+
+func (k *socket) awaitAnswer(address netip.Addr) error {
+	k.from = address
 	k.shard.Arm(&k.deadline, questionPatience)
-	asked, err := k.awaitHello()
+	asked, err := k.awaitQuestion()
 	if err != nil {
-		k.shard.Log.Info("closing a connection to the peer port", zap.Error(err))
+		k.conns.Complain("closing a connection to the peer port", address, err)
 		return err
 	}
 	version, err := asked.agree()
@@ -193,8 +232,9 @@ func (k *socket) awaitAnswer() error {
 	if err := k.awaitSay(hello{version, version, answer}); err != nil || from == nil || !k.deadline.Armed() {
 		return errAnswered
 	}
-	k.forget(k.fd)
+	k.forget(k.FD)
+	k.Release()
 	receiver := k.all[from.Shard%len(k.all)]
-	k.shard.Send(receiver.shard.ID, shard.MessageFunc(func() { receiver.adopt(k.fd, *from) }), 0)
+	k.shard.Send(receiver.shard.ID, shard.MessageFunc(func() { receiver.adopt(k.Socket, address, *from) }), 0)
 	return nil
 }

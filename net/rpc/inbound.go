@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"pandad/cluster"
 	"pandad/net/conn"
-	"pandad/reactor"
 	"pandad/replica"
 	"pandad/shard"
 )
@@ -27,7 +28,7 @@ type inbound struct {
 	superseded bool
 }
 
-func (s *Server) adopt(fd reactor.FD, from cluster.Sender) {
+func (s *Server) adopt(k conn.Socket, address netip.Addr, from cluster.Sender) {
 	for _, old := range s.inbound {
 		if old.from.Broker == from.Broker && (old.from.Shard == from.Shard || old.from.Life != from.Life) {
 			old.show(replica.Presence{})
@@ -36,9 +37,11 @@ func (s *Server) adopt(fd reactor.FD, from cluster.Sender) {
 		}
 	}
 	in := &inbound{server: s, from: from}
-	if in.conn = s.conns.Adopt(fd, in); in.conn != nil {
-		s.inbound = append(s.inbound, in)
-	}
+	s.conns.Adopt(conn.Arrival{Socket: k, Address: address, Open: func(c *conn.Conn) conn.Protocol {
+		in.conn, s.inbound = c, append(s.inbound, in)
+		c.Trust()
+		return in
+	}})
 	if l := s.link(from.Broker); l != nil {
 		l.dial()
 	}
@@ -67,10 +70,13 @@ func (in *inbound) OnClosed() {
 }
 
 // FrameLimit leaves it to the server's own.
-func (*Server) FrameLimit(_, _ byte) int { return math.MaxInt32 }
+func (*inbound) FrameLimit(_, _ byte) int { return math.MaxInt32 }
 
 // Pipelines is true of every frame: none is answered.
-func (*Server) Pipelines([]byte) bool { return true }
+func (*inbound) Pipelines([]byte) bool { return true }
+
+// Delay is for clients: peers have no quota.
+func (*inbound) Delay([]byte, int) time.Duration { return 0 }
 
 // frame lends its messages to the shards that own their groups.
 type frame struct {
@@ -89,12 +95,13 @@ type parcel struct {
 }
 
 // Serve takes a frame's messages. A malformed one closes the connection.
-func (s *Server) Serve(c *conn.Conn, data []byte) error {
+func (in *inbound) Serve(data []byte) error {
+	s := in.server
 	fr := s.frames.Get()
-	if fr.in = c.Owner.(*inbound); fr.parcels == nil {
+	if fr.in = in; fr.parcels == nil {
 		fr.parcels = make([]parcel, len(s.all))
 	}
-	c.Begin(&fr.Exchange, fr)
+	in.conn.Begin(&fr.Exchange, fr)
 	err := eachMessage(data, fr.take)
 	for id := range fr.parcels {
 		if p := &fr.parcels[id]; len(p.messages) > 0 {

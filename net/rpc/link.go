@@ -42,10 +42,10 @@ func (l *link) dial() {
 	s := l.server
 	l.dialling = true
 	s.shard.Control.Go(func(f *reactor.Flow) {
-		fd, answer, err := s.awaitOpen(f, l.address, s.node.Greeting(l.broker), questionPatience)
+		k, answer, err := s.awaitOpen(f, l.address, s.node.Greeting(l.broker), questionPatience)
 		if err == nil {
 			if err = s.node.Welcome(answer); err != nil || l.dropped {
-				s.close(fd)
+				s.close(k)
 			}
 		}
 		if l.dialling = false; err != nil && err.Error() != l.complaint {
@@ -53,7 +53,7 @@ func (l *link) dial() {
 			s.shard.Log.Warn("cannot connect to a broker", zap.Int32("broker", l.broker), zap.String("address", l.address), zap.Error(err))
 		}
 		if err == nil && !l.dropped {
-			l.stream, l.complaint = newStream(l, fd), ""
+			l.stream, l.complaint = newStream(l, k), ""
 			s.Beat()
 			s.node.Replicas.Connected(l.broker)
 		}
@@ -85,8 +85,8 @@ func (l *link) tick() {
 
 // stream is one connection of a link.
 type stream struct {
-	link *link
-	fd   reactor.FD
+	link   *link
+	socket conn.Socket
 
 	// pieces are whole frames, and then the one that is being filled. Each holds a reference to its buffer.
 	pieces reactor.Queue[*storage.Piece]
@@ -110,11 +110,11 @@ type stream struct {
 }
 
 // newStream also starts a receive, which completes only when the connection ends.
-func newStream(l *link, fd reactor.FD) *stream {
+func newStream(l *link, k conn.Socket) *stream {
 	s := l.server.shard
-	st := &stream{link: l, fd: fd, probe: s.Memory.Scratch.Get(1), receiving: true}
-	st.in = reactor.Op{Kind: reactor.Recv, FD: fd, Buf: st.probe.Bytes(), Handler: st}
-	s.Submit(&st.in)
+	st := &stream{link: l, socket: k, probe: s.Memory.Scratch.Get(1), receiving: true}
+	st.in = reactor.Op{Kind: reactor.Recv, Buf: st.probe.Bytes(), Handler: st}
+	k.Submit(s, &st.in)
 	return st
 }
 
@@ -193,8 +193,8 @@ func (st *stream) send() {
 	for st.taken = 0; st.taken < min(st.pieces.Len(), reactor.MaxVec); st.taken++ {
 		st.vec = append(st.vec, st.pieces.At(st.taken).Bytes)
 	}
-	st.out, st.sending = reactor.Op{Kind: reactor.Send, FD: st.fd, Vec: st.vec, Handler: st}, true
-	st.link.server.shard.Submit(&st.out)
+	st.out, st.sending = reactor.Op{Kind: reactor.Send, Vec: st.vec, Handler: st}, true
+	st.socket.Submit(st.link.server.shard, &st.out)
 }
 
 func (st *stream) OnComplete(op *reactor.Op) {
@@ -212,7 +212,7 @@ func (st *stream) OnComplete(op *reactor.Op) {
 	st.stuck, st.queued = 0, st.queued-op.N
 	if op.Vec = conn.Skip(op.Vec, op.N); len(op.Vec) > 0 {
 		st.sending = true
-		s.shard.Submit(op)
+		st.socket.Submit(s.shard, op)
 	} else {
 		st.release(st.taken)
 		s.flushSoon()
@@ -235,7 +235,7 @@ func (st *stream) end() {
 	s := st.link.server
 	if !st.ended {
 		st.ended, st.link.stream = true, nil
-		s.shard.Backend().ShutdownSocket(st.fd)
+		s.shard.Backend().ShutdownSocket(st.socket.FD)
 	}
 	if st.sending || st.receiving {
 		return
@@ -244,5 +244,5 @@ func (st *stream) end() {
 	if st.probe.Release(); st.copies != nil {
 		st.copies.Release()
 	}
-	s.close(st.fd)
+	s.close(st.socket)
 }

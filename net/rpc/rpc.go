@@ -8,7 +8,9 @@
 package rpc
 
 import (
+	"crypto/tls"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -45,6 +47,7 @@ type Server struct {
 	shard *shard.Shard
 	node  *cluster.Node
 	all   []*Server
+	tls   *TLS
 
 	links    []*link
 	inbound  []*inbound
@@ -54,14 +57,22 @@ type Server struct {
 	frames   reactor.Spares[frame]
 	// loose has the sockets that are not the conn.Server's.
 	loose []reactor.FD
+	// askers counts the accepted ones of those by address.
+	askers map[netip.Addr]int
 }
 
-// NewServers returns a server for each node, and gives it to that node.
-func NewServers(nodes []*cluster.Node) []*Server {
+// TLS is how brokers prove themselves to each other.
+type TLS struct {
+	Accept *tls.Config
+	Dial   func(address string) *tls.Config
+}
+
+// NewServers returns a server for each node, and gives it to that node. With a nil security, links are plain.
+func NewServers(nodes []*cluster.Node, security *TLS) []*Server {
 	all := make([]*Server, len(nodes))
 	for id, node := range nodes {
-		s := &Server{shard: node.Shard, node: node, all: all}
-		s.conns = conn.NewServer(s.shard, s, conn.Limits{Connections: 1 << 20, FrameBytes: maxFrame + node.Settings.MaxRequestBytes, Idle: time.Minute})
+		s := &Server{shard: node.Shard, node: node, all: all, tls: security, askers: map[netip.Addr]int{}}
+		s.conns = conn.NewServer(s.shard, conn.Limits{Connections: 1 << 20, FrameBytes: maxFrame + node.Settings.MaxRequestBytes, Idle: time.Minute, Login: time.Minute})
 		s.clock.Task, all[id] = reactor.TaskFunc(s.tick), s
 		node.SetNetwork(s)
 	}
@@ -189,7 +200,8 @@ func (s *Server) forget(fd reactor.FD) {
 	s.loose = slices.DeleteFunc(s.loose, func(other reactor.FD) bool { return other == fd })
 }
 
-func (s *Server) close(fd reactor.FD) {
-	s.forget(fd)
-	s.shard.Backend().CloseSocket(fd)
+func (s *Server) close(k conn.Socket) {
+	s.forget(k.FD)
+	k.Release()
+	s.shard.Backend().CloseSocket(k.FD)
 }
