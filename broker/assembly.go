@@ -1,6 +1,11 @@
 package broker
 
 import (
+	"net/netip"
+	"errors"
+	"crypto/tls"
+	"pandad/cluster/access"
+	"pandad/net/auth"
 	"cmp"
 	"math"
 	"time"
@@ -33,18 +38,30 @@ type Plan struct {
 	QueueLength int
 	// Connections bounds those of all shards, besides max.connections. Zero sets no further bound.
 	Connections int
-	Listener    reactor.FD
-	// Host and Port are advertised to clients.
-	Host string
-	Port int32
+	// Listeners starts with the one that has no name.
+	Listeners []Listener
 	// Seeds makes the broker part of a cluster, whose other brokers reach PeerListener at PeerAddress.
 	Seeds             []string
 	Rack, PeerAddress string
 	PeerListener      reactor.FD
+	PeerTLS *rpc.TLS
+	// Insecure serves without login though there are users or ACLs.
+	Insecure bool
+	// Published, unless it is nil, is given each new policy on the first shard. It must not block.
+	Published func(*access.Policy)
 	// Ready is called once the broker serves, and Stopped once, when its reactors are about to stop: with nil after
 	// Drain, or else with the cause. Both run on the first shard and must not block.
 	Ready   func()
 	Stopped func(error)
+}
+
+// Listener is a port for Kafka clients, who are told Host and Port. TLS and Verifier may be nil.
+type Listener struct {
+	FD reactor.FD
+	Name, Host string
+	Port int32
+	TLS *tls.Config
+	Verifier *auth.Verifier
 }
 
 // Assembly is a broker's parts, wired to reactors that somebody else turns: Start's threads, or a simulation.
@@ -60,6 +77,7 @@ type Assembly struct {
 	peers        []*rpc.Server
 	// The first shard alone uses the rest.
 	life                       *reactor.Flow
+	doorman *conn.Doorman
 	serving, draining, stopped bool
 }
 
@@ -67,21 +85,28 @@ type Assembly struct {
 func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	a := &Assembly{Shards: shard.Connect(reactors, plan.Memory, plan.QueueLength), plan: plan}
 	config := &a.plan.Settings
-	membership := cluster.Membership{Host: plan.Host, Port: plan.Port, PeerAddress: plan.PeerAddress, Rack: plan.Rack, Seeds: plan.Seeds}
+	membership := cluster.Membership{Host: plan.Listeners[0].Host, Port: plan.Listeners[0].Port, PeerAddress: plan.PeerAddress, Rack: plan.Rack, Seeds: plan.Seeds}
+	for _, l := range plan.Listeners[1:] {
+		membership.Listeners = append(membership.Listeners, cluster.Endpoint{Listener: l.Name, Host: l.Host, Port: l.Port})
+	}
 	a.nodes = cluster.NewNodes(a.Shards, config, plan.Tuning, membership, func(on *shard.Shard, err error) {
 		on.Send(0, shard.MessageFunc(func() { a.stop(err) }), 0)
 	})
 	connections := min(config.MaxConnections, cmp.Or(plan.Connections, math.MaxInt32))
 	limits := conn.Limits{
-		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes, Idle: config.ConnectionMaxIdle,
+		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes,
+ Idle: config.ConnectionMaxIdle, Login: config.LoginTimeout,
 	}
 	if len(plan.Seeds) > 0 {
-		a.peers = rpc.NewServers(a.nodes)
+		a.peers = rpc.NewServers(a.nodes, plan.PeerTLS)
 	}
 	a.groups, a.transactions = group.NewServices(a.nodes), txn.NewServices(a.nodes)
-	for id, node := range a.nodes {
-		protocol := kafka.NewServer(node, a.groups[id], a.transactions[id])
-		a.protocols, a.servers = append(a.protocols, protocol), append(a.servers, conn.NewServer(node.Shard, protocol, limits))
+	a.protocols = kafka.NewServers(a.nodes, a.groups, a.transactions)
+	for _, s := range a.Shards {
+		a.servers = append(a.servers, conn.NewServer(s, limits))
+	}
+	if first := a.nodes[0]; plan.Published != nil {
+		first.Observe(func([]*cluster.Topic) { plan.Published(new(first.Image().Access)) }, func(cluster.ID) {})
 	}
 	// A flow must be made on the thread that will run it.
 	reactors[0].Defer(reactor.TaskFunc(func() { a.life = a.Shards[0].Control.Go(a.live) }))
@@ -97,12 +122,16 @@ func (a *Assembly) live(f *reactor.Flow) {
 		a.stop(err)
 		return
 	}
+	if policy := a.nodes[0].Image().Access; policy.Stored() && !a.plan.Settings.LoginOn && !a.plan.Insecure {
+		a.stop(errUnguarded)
+		return
+	}
 	_ = first.AwaitAll(f, func(on *shard.Shard, _ *reactor.Flow) error {
 		a.groups[on.ID].Start()
 		a.transactions[on.ID].Start()
 		return nil
 	})
-	listener := conn.Listen(a.plan.Listener, a.servers)
+	a.listen()
 	a.serving = true
 	a.plan.Ready()
 	for !a.draining {
@@ -110,7 +139,7 @@ func (a *Assembly) live(f *reactor.Flow) {
 	}
 
 	a.nodes[0].AwaitHandOver(f)
-	listener.Stop()
+	a.doorman.Stop()
 	// Everything acknowledged is durable, so giving up on a stuck disk loses nothing.
 	first.Arm(&reactor.Timer{Task: reactor.TaskFunc(func() { a.stop(nil) })}, clientPatience+diskPatience)
 	_ = first.AwaitAll(f, func(on *shard.Shard, f *reactor.Flow) error {
@@ -125,6 +154,20 @@ func (a *Assembly) live(f *reactor.Flow) {
 		return nil
 	})
 	a.stop(nil)
+}
+
+var errUnguarded = errors.New("it has users or ACLs, which a start without login would ignore; pass --secrets or --superuser-file, or --insecure to let everybody in")
+
+func (a *Assembly) listen() {
+	var doors []conn.Door
+	for _, l := range a.plan.Listeners {
+		listener := &kafka.Listener{Name: l.Name, Verifier: l.Verifier}
+		doors = append(doors, conn.Door{FD: l.FD, TLS: l.TLS, Open: func(c *conn.Conn) conn.Protocol { return a.protocols[c.Shard().ID].Open(c, listener) }})
+	}
+	a.doorman = conn.Listen(doors, a.servers, conn.Admission{
+		PerSecond: a.plan.Settings.ConnectionRate, Most: a.plan.Settings.ConnectionsFrom,
+		Rate: func(from netip.Addr) (float64, bool) { return a.nodes[0].Image().Access.Quotas.Connections(from) },
+	})
 }
 
 // Drain begins a clean stop: leadership goes to other brokers, then no new requests, replies to those in progress,

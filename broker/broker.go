@@ -24,6 +24,9 @@ import (
 type Info struct {
 	DataDir                              string
 	KafkaAddr, AdvertisedAddr, AdminAddr string
+	AdminTLS bool
+	// Listeners starts with the one at KafkaAddr, which has no name.
+	Listeners []ListenerInfo
 	// PeerAddr is empty for a broker without seeds.
 	PeerAddr string
 	NodeID   int32
@@ -35,6 +38,9 @@ type Info struct {
 	Memory   int64
 }
 
+// ListenerInfo describes a port for Kafka clients.
+type ListenerInfo struct{ Name, Protocol, Addr, AdvertisedAddr string }
+
 // Broker is a running broker.
 type Broker struct {
 	info     Info
@@ -42,6 +48,7 @@ type Broker struct {
 	gateway  *shard.Gateway
 	ready    atomic.Bool
 	looks    looks
+	guards guards
 	// cause is why the broker stopped by itself. It is set before done is closed.
 	cause error
 	done  chan struct{}
@@ -83,6 +90,9 @@ func Start(config Config) (*Broker, error) {
 }
 
 func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, error) {
+	if err := b.guards.open(r, shard.NewLogger(r.log), b.onStop); err != nil {
+		return nil, err
+	}
 	lock, err := lockDataDir(r.dataDir)
 	if err != nil {
 		return nil, err
@@ -93,7 +103,9 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.onStop(bound.closeShardSockets)
-	adminServer := admin.Start(bound.admin, admin.Source{Ready: b.ready.Load, Status: b.Status, Cluster: b.Cluster, Recover: b.Recover})
+	source := admin.Source{Ready: b.ready.Load, Status: b.Status, Cluster: b.Cluster, Recover: b.Recover}
+	b.guards.secureAdmin(&source, r)
+	adminServer := admin.Start(bound.admin, source)
 	b.onStop(func() { _ = adminServer.Close() })
 
 	backend, err := chooseBackend(r, lock, shard.NewLogger(r.log))
@@ -101,7 +113,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.info = r.info(&bound, backend)
-	plan, err := r.plan(&bound)
+	plan, err := r.plan(&bound, &b.guards)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +131,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 	b.assembly = Assemble(plan, threads.Reactors)
 	b.onStop(b.closeSockets)
 	b.onStop(threads.Close)
-	if b.gateway, err = shard.NewGateway(b.assembly.Shards, r.log); err != nil {
+	if b.gateway, err = shard.NewGateway(b.assembly.Shards, r.log, b.guards.audit); err != nil {
 		return nil, err
 	}
 	b.onStop(b.gateway.Close)
@@ -147,6 +159,9 @@ func (b *Broker) cleanUp() {
 
 func (b *Broker) closeSockets() {
 	closeSocket := func(fd reactor.FD) { _ = unix.Close(int(fd)) }
+	if b.assembly.doorman != nil {
+		b.assembly.doorman.CloseSockets(closeSocket)
+	}
 	for _, server := range b.assembly.servers {
 		server.CloseSockets(closeSocket)
 	}

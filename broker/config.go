@@ -43,8 +43,11 @@ type Config struct {
 	Poll           bool              // shards never sleep, and touch all their memory at the start
 	StallThreshold time.Duration     // a longer loop turn is logged with its stack; default 20 ms
 	Insecure       bool              // allows unauthenticated listeners off loopback
+	Protocol string // Kafka's security protocol of the Kafka port; default the safest that Security allows
+	Listeners []string // further ones, each NAME=PROTOCOL://HOST:PORT[/ADVERTISED]
 	Properties     map[string]string // by Kafka's broker property names
 	Log            io.Writer         // default os.Stderr
+	Security
 }
 
 // DefaultStallThreshold is the length of a loop turn that counts as a stall.
@@ -65,14 +68,15 @@ type resolved struct {
 	poll              bool
 	stallThreshold    time.Duration
 	settings          settings.Broker
-	bindIP            netip.Addr
-	kafkaPort         int
+	security Security
+	insecure bool
+	host string
+	endpoint
+	further []endpoint
 	adminPort         int
 	seeds             []string
 	peerPort          int
 	peerAddress, rack string
-	advertisedHost    string
-	advertisedPort    int // 0 stands for the Kafka listener's real port
 	log               io.Writer
 }
 
@@ -112,7 +116,7 @@ func (c Config) resolveOn(m machine) (resolved, error) {
 			return r, err
 		}
 	}
-	err := cmp.Or(r.settings.Check(), r.setDataDir(c), r.setShards(c, m), r.setListeners(c), r.setAdvertised(c), r.setPeers(c))
+	err := cmp.Or(r.settings.Check(), r.setDataDir(c), r.setShards(c, m), r.setSecurity(c), r.setListeners(c), r.setPeers(c))
 	return r, err
 }
 
@@ -181,123 +185,3 @@ func (r *resolved) setShards(c Config, m machine) error {
 
 func byteSize(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
-func (r *resolved) setListeners(c Config) error {
-	r.kafkaPort, r.adminPort = c.KafkaPort, c.AdminPort
-	if err := cmp.Or(checkPort("--kafka-port", c.KafkaPort), checkPort("--admin-port", c.AdminPort)); err != nil {
-		return err
-	}
-	if c.KafkaPort != 0 && c.KafkaPort == c.AdminPort {
-		return fmt.Errorf("--kafka-port and --admin-port are both %d; give each its own port", c.KafkaPort)
-	}
-	var err error
-	if r.bindIP, err = lookupIP(c.host()); err != nil {
-		return err
-	}
-	if !r.bindIP.IsLoopback() && !c.Insecure {
-		return fmt.Errorf("--host %s would let anyone who can reach it read and delete topics without authentication; use 127.0.0.1, or pass --insecure on a network that you trust", c.Host)
-	}
-	return nil
-}
-
-func checkPort(flag string, port int) error {
-	if port < 0 || port > math.MaxUint16 {
-		return fmt.Errorf("%s %d is out of range; use 1 to 65535, or 0 for a free port", flag, port)
-	}
-	return nil
-}
-
-func (c Config) host() string { return unbracket(cmp.Or(c.Host, "127.0.0.1")) }
-
-func unbracket(name string) string {
-	if strings.HasPrefix(name, "[") && strings.HasSuffix(name, "]") {
-		return name[1 : len(name)-1]
-	}
-	return name
-}
-
-// hostName requires a letter because resolvers read "0" and "0.0" as addresses.
-var hostName = regexp.MustCompile(`^[\w.-]*[A-Za-z][\w.-]*$`)
-
-// lookupIP prefers a name's IPv4 address, as Java and most clients do.
-func lookupIP(name string) (netip.Addr, error) {
-	if ip, err := netip.ParseAddr(name); err == nil {
-		return ip.Unmap(), nil
-	}
-	if !hostName.MatchString(name) {
-		return netip.Addr{}, fmt.Errorf("--host %q is not an IP address or a host name; a port goes in --kafka-port", name)
-	}
-	ips, err := net.DefaultResolver.LookupNetIP(context.Background(), "ip", name)
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("--host: %w; use one of this machine's IP addresses", err)
-	}
-	firstIPv4 := slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() })
-	return ips[max(firstIPv4, 0)].Unmap(), nil
-}
-
-// setAdvertised runs after setListeners.
-func (r *resolved) setAdvertised(c Config) error {
-	var err error
-	switch {
-	case c.AdvertisedAddr != "":
-		if r.advertisedHost, r.advertisedPort, err = parseAdvertised(c.AdvertisedAddr); err != nil {
-			return fmt.Errorf("--advertised-address %q %w; give the HOST or HOST:PORT at which clients reach this broker", c.AdvertisedAddr, err)
-		}
-	case r.bindIP.IsUnspecified():
-		if r.advertisedHost, err = os.Hostname(); err != nil {
-			return fmt.Errorf("no host name to advertise: %w; pass --advertised-address", err)
-		}
-	default:
-		r.advertisedHost = c.host()
-	}
-	return nil
-}
-
-func parseAdvertised(address string) (name string, port int, err error) {
-	name, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		name = unbracket(address)
-	} else if port, err = strconv.Atoi(portText); err != nil || port < 1 || port > math.MaxUint16 {
-		return "", 0, errors.New("has no port between 1 and 65535")
-	}
-	ip, err := netip.ParseAddr(name)
-	switch {
-	case err == nil && ip.WithZone("").Unmap().IsUnspecified():
-		return "", 0, errors.New("is a wildcard")
-	case err != nil && (len(name) > 253 || !hostName.MatchString(name)):
-		return "", 0, errors.New("names no host")
-	}
-	return name, port, nil
-}
-
-// DefaultPeerPort is where brokers of a cluster reach each other.
-const DefaultPeerPort = 33145
-
-// setPeers runs after setAdvertised.
-func (r *resolved) setPeers(c Config) error {
-	const maxRack = 255
-	if r.rack = strings.TrimSpace(c.Rack); len(r.rack) > maxRack {
-		return fmt.Errorf("--rack has %d bytes; use at most %d", len(r.rack), maxRack)
-	}
-	if r.peerPort = cmp.Or(c.PeerPort, DefaultPeerPort); len(c.Seeds) == 0 {
-		return nil
-	}
-	if r.peerPort < 1 || r.peerPort > math.MaxUint16 || r.peerPort == c.KafkaPort || r.peerPort == c.AdminPort {
-		return fmt.Errorf("--peer-port %d is out of range or in other use; give it its own port from 1 to 65535", r.peerPort)
-	}
-	for _, seed := range c.Seeds {
-		name, port, err := parseAdvertised(strings.TrimSpace(seed))
-		if err != nil {
-			return fmt.Errorf("the seed %q %w; give --seeds the HOST or HOST:PORT of each broker's peer port", seed, err)
-		}
-		if ip, err := netip.ParseAddr(name); err == nil && !ip.IsLoopback() && r.bindIP.IsLoopback() {
-			return fmt.Errorf("the seed %q could not reach a broker on loopback; pass --host with this machine's address", seed)
-		}
-		r.seeds = append(r.seeds, net.JoinHostPort(strings.ToLower(name), strconv.Itoa(cmp.Or(port, DefaultPeerPort))))
-	}
-	name := c.host()
-	if r.bindIP.IsUnspecified() {
-		name = r.advertisedHost
-	}
-	r.peerAddress = net.JoinHostPort(name, strconv.Itoa(r.peerPort))
-	return nil
-}

@@ -13,54 +13,62 @@ import (
 
 // listeners are the broker's bound sockets. The caller closes all.
 type listeners struct {
-	kafkaFD        int // listening, non-blocking, close-on-exec, and unknown to Go's poller
-	peerFD         int // likewise, or -1
-	kafkaPort      int
-	advertisedPort int
-	admin          net.Listener
+	// kafka starts with the first listener.
+	kafka []boundEndpoint
+	// shardFDs are listening, non-blocking, close-on-exec, and unknown to Go's poller.
+	shardFDs []int
+	peerFD   int
+	admin    net.Listener
 }
 
-func (l listeners) closeShardSockets() {
-	_ = unix.Close(l.kafkaFD)
-	_ = unix.Close(l.peerFD)
+// boundEndpoint has its real ports.
+type boundEndpoint struct {
+	endpoint
+	fd int
+}
+
+func (l *listeners) closeShardSockets() {
+	for _, fd := range l.shardFDs {
+		_ = unix.Close(fd)
+	}
 }
 
 // listen binds all ports, or none.
-func (r *resolved) listen() (listeners, error) {
-	bound, err := r.listenForClients()
-	if bound.peerFD = -1; err != nil || len(r.seeds) == 0 {
-		return bound, err
+func (r *resolved) listen() (bound listeners, err error) {
+	defer func() {
+		if err != nil {
+			bound.closeShardSockets()
+		}
+	}()
+	flag := "--kafka-port"
+	for _, e := range append([]endpoint{r.endpoint}, r.further...) {
+		b := boundEndpoint{endpoint: e}
+		if b.fd, b.kafkaPort, err = bound.listenForShards(e.bindIP, e.kafkaPort, flag); err != nil {
+			return bound, err
+		}
+		b.advertisedPort = cmp.Or(b.advertisedPort, b.kafkaPort)
+		bound.kafka, flag = append(bound.kafka, b), "--listener"
 	}
-	peers, err := listenTCP(r.bindIP, r.peerPort, "--peer-port")
-	if err == nil {
-		defer peers.Close()
-		bound.peerFD, err = duplicateFD(peers)
+	if len(r.seeds) > 0 {
+		if bound.peerFD, _, err = bound.listenForShards(r.bindIP, r.peerPort, "--peer-port"); err != nil {
+			return bound, err
+		}
 	}
-	if err != nil {
-		bound.closeShardSockets()
-		bound.admin.Close()
-	}
+	bound.admin, err = listenTCP(r.bindIP, r.adminPort, "--admin-port")
 	return bound, err
 }
 
-func (r *resolved) listenForClients() (listeners, error) {
-	kafka, err := listenTCP(r.bindIP, r.kafkaPort, "--kafka-port")
+func (l *listeners) listenForShards(ip netip.Addr, port int, flag string) (fd, boundPort int, err error) {
+	listener, err := listenTCP(ip, port, flag)
 	if err != nil {
-		return listeners{}, err
+		return 0, 0, err
 	}
-	defer kafka.Close() // the duplicate keeps the socket open
-	port := kafka.Addr().(*net.TCPAddr).Port
-
-	admin, err := listenTCP(r.bindIP, r.adminPort, "--admin-port")
-	if err != nil {
-		return listeners{}, err
+	defer listener.Close() // the duplicate keeps the socket open
+	if fd, err = duplicateFD(listener); err != nil {
+		return 0, 0, fmt.Errorf("cannot hand a listener to the shards: %w; raise the limit on open files", err)
 	}
-	fd, err := duplicateFD(kafka)
-	if err != nil {
-		admin.Close()
-		return listeners{}, fmt.Errorf("cannot hand the Kafka listener to the shards: %w; raise the limit on open files", err)
-	}
-	return listeners{kafkaFD: fd, kafkaPort: port, advertisedPort: cmp.Or(r.advertisedPort, port), admin: admin}, nil
+	l.shardFDs = append(l.shardFDs, fd)
+	return fd, listener.Addr().(*net.TCPAddr).Port, nil
 }
 
 func listenTCP(ip netip.Addr, port int, flag string) (*net.TCPListener, error) {

@@ -58,7 +58,7 @@ func openUring(dataDir string, lock *dirLock) (reactor.Backend, error) {
 }
 
 // plan divides the process's memory, disk and file descriptors among the shards.
-func (r *resolved) plan(bound *listeners) (Plan, error) {
+func (r *resolved) plan(bound *listeners, g *guards) (Plan, error) {
 	var volume unix.Statfs_t
 	if err := unix.Statfs(r.dataDir, &volume); err != nil {
 		return Plan{}, fmt.Errorf("cannot use the data directory %q: %w; choose another --data-dir", r.dataDir, err)
@@ -71,21 +71,40 @@ func (r *resolved) plan(bound *listeners) (Plan, error) {
 	shards, files := len(r.cpus), int(min(limit.Cur, 1<<20))
 	memory, disk := int(r.memory)/shards, int(volume.Bavail)*int(volume.Bsize)/shards
 	r.settings.DataDir, r.settings.DiskBytes = r.dataDir, int64(volume.Blocks*uint64(volume.Bsize))
-	return Plan{
+	plan := Plan{
 		Settings: r.settings, Tuning: storage.DefaultTuning(memory, disk, max(1, files/4/shards)),
-		Memory: memory, QueueLength: shard.QueueLength, Connections: max(files/2, files*3/4-128*shards),
-		Listener: reactor.FD(bound.kafkaFD), Host: r.advertisedHost, Port: int32(bound.advertisedPort),
-		Seeds: r.seeds, Rack: r.rack, PeerAddress: r.peerAddress, PeerListener: reactor.FD(bound.peerFD),
-	}, nil
+		Memory: memory, QueueLength: shard.QueueLength, Connections: min(max(files/2, files*3/4-128*shards), shards*r.connectionsIn(memory)),
+		Seeds: r.seeds, Rack: r.rack, PeerAddress: r.peerAddress, PeerListener: reactor.FD(bound.peerFD), PeerTLS: g.forPeers(r),
+		Insecure: r.insecure, Published: g.policy.Store,
+	}
+	for _, b := range bound.kafka {
+		l := Listener{FD: reactor.FD(b.fd), Name: b.name, Host: b.advertisedHost, Port: int32(b.advertisedPort)}
+		g.secure(&l, r, b.protocol)
+		plan.Listeners = append(plan.Listeners, l)
+	}
+	return plan, nil
+}
+
+// connectionsIn returns how many idle connections fit half of a shard's memory.
+func (r *resolved) connectionsIn(memory int) int {
+	const fewest, plainBytes, tlsBytes = 1024, 8 << 10, 24 << 10
+	if r.hasTLS() {
+		return max(fewest, memory/2/tlsBytes)
+	}
+	return max(fewest, memory/2/plainBytes)
 }
 
 func (r *resolved) info(bound *listeners, chosen backend) Info {
-	return Info{
-		DataDir:        r.dataDir,
-		KafkaAddr:      netip.AddrPortFrom(r.bindIP, uint16(bound.kafkaPort)).String(),
-		AdvertisedAddr: net.JoinHostPort(r.advertisedHost, strconv.Itoa(bound.advertisedPort)),
-		PeerAddr:       r.peerAddress,
-		AdminAddr:      bound.admin.Addr().String(),
-		CPUs:           r.cpus, Backend: chosen.name, DirectIO: chosen.directIO, Memory: r.memory,
+	info := Info{
+		DataDir: r.dataDir, PeerAddr: r.peerAddress, AdminAddr: bound.admin.Addr().String(), AdminTLS: r.hasTLS(),
+		CPUs: r.cpus, Backend: chosen.name, DirectIO: chosen.directIO, Memory: r.memory,
 	}
+	for _, b := range bound.kafka {
+		info.Listeners = append(info.Listeners, ListenerInfo{
+			Name: b.name, Protocol: string(b.protocol), Addr: netip.AddrPortFrom(b.bindIP, uint16(b.kafkaPort)).String(),
+			AdvertisedAddr: net.JoinHostPort(b.advertisedHost, strconv.Itoa(b.advertisedPort)),
+		})
+	}
+	info.KafkaAddr, info.AdvertisedAddr = info.Listeners[0].Addr, info.Listeners[0].AdvertisedAddr
+	return info
 }

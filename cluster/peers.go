@@ -139,7 +139,13 @@ func (n *Node) AwaitAnswer(f *reactor.Flow, data []byte) (reply []byte, from *Se
 	return encode(&a), from
 }
 
-func (c *Contact) sound() bool { return max(len(c.Host), len(c.PeerAddress), len(c.Rack)) <= 300 }
+func (c *Contact) sound() bool {
+	longest := max(len(c.Host), len(c.PeerAddress), len(c.Rack))
+	for _, e := range c.Listeners {
+		longest = max(longest, len(e.Listener), len(e.Host))
+	}
+	return longest <= 300 && len(c.Listeners) <= MaxListeners
+}
 
 // excludes reports that b has left, as opposed to having joined after this version. r may be nil.
 func (r *roster) excludes(b *Broker) bool {

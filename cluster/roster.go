@@ -27,6 +27,31 @@ type Contact struct {
 	Port        int32
 	PeerAddress string
 	Rack        string
+	// Listeners are the further ones for clients, in order of name.
+	Listeners []Endpoint `json:",omitzero"`
+}
+
+// Endpoint is where the clients of one listener are told to connect.
+type Endpoint struct {
+	Listener, Host string
+	Port           int32
+}
+
+// MaxListeners bounds a broker's further listeners.
+const MaxListeners = 16
+
+// At returns the endpoint of a listener, which is the first if it has no name. c may lack it.
+func (c *Contact) At(listener string) (_ Endpoint, found bool) {
+	for _, e := range c.Listeners {
+		if e.Listener == listener {
+			return e, true
+		}
+	}
+	return Endpoint{Host: c.Host, Port: c.Port}, listener == ""
+}
+
+func (c *Contact) equal(other *Contact) bool {
+	return c.Host == other.Host && c.Port == other.Port && c.PeerAddress == other.PeerAddress && c.Rack == other.Rack && slices.Equal(c.Listeners, other.Listeners)
 }
 
 // first returns the member that b is of a new group.
@@ -177,6 +202,7 @@ func firstPlacement(brokers []*Broker) *Placement {
 //
 //	| version: 4 | founder: 4 | next id: 4 | awaited: 4 | length: 4, the metadata's placement | count: 4 |
 //	| count times: id 4, since 4, directory 16, host, port 4, peer address, rack, draining 1 |
+//	| to the end: id 4, listener, host, port 4 |
 func (r *roster) command() []byte {
 	dst := kbin.AppendUint32([]byte{byte(commandRoster)}, r.version)
 	dst = kbin.AppendInt32(kbin.AppendInt32(kbin.AppendInt32(dst, r.founder), r.nextID), r.awaited)
@@ -186,13 +212,25 @@ func (r *roster) command() []byte {
 		dst = kbin.AppendInt32(kbin.AppendString(dst, b.Host), b.Port)
 		dst = kbin.AppendBool(kbin.AppendString(kbin.AppendString(dst, b.PeerAddress), b.Rack), b.Draining)
 	}
+	for _, b := range r.brokers {
+		for _, e := range b.Listeners {
+			dst = kbin.AppendInt32(kbin.AppendString(kbin.AppendString(kbin.AppendInt32(dst, b.ID), e.Listener), e.Host), e.Port)
+		}
+	}
 	return dst
 }
 
 func readRoster(r *kbin.Reader) (*roster, error) {
 	read := &roster{version: r.Uint32(), founder: r.Int32(), nextID: r.Int32(), awaited: r.Int32(), quorum: readPlacement(r.Bytes())}
 	for count := r.ArrayLen(); count > 0 && r.Ok(); count-- {
-		read.brokers = append(read.brokers, &Broker{r.Int32(), r.Uint32(), r.Uuid(), Contact{r.String(), r.Int32(), r.String(), r.String()}, r.Bool()})
+		read.brokers = append(read.brokers, &Broker{r.Int32(), r.Uint32(), r.Uuid(), Contact{r.String(), r.Int32(), r.String(), r.String(), nil}, r.Bool()})
+	}
+	for r.Ok() && len(r.Src) > 0 {
+		b := read.broker(r.Int32())
+		if b == nil {
+			return nil, errMalformed
+		}
+		b.Listeners = append(b.Listeners, Endpoint{r.String(), r.String(), r.Int32()})
 	}
 	if read.quorum == nil {
 		return nil, errMalformed

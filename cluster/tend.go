@@ -44,7 +44,7 @@ func (c *Controller) wakeTender() {
 // misdescribed reports that the roster has another address or rack for this broker.
 func (c *Controller) misdescribed() bool {
 	r := c.state.roster
-	return r != nil && r.version >= c.self.Since && !r.excludes(&c.self) && r.broker(c.self.ID).Contact != c.self.Contact
+	return r != nil && r.version >= c.self.Since && !r.excludes(&c.self) && !r.broker(c.self.ID).equal(&c.self.Contact)
 }
 
 // drained returns, on the leader, a broker that is being decommissioned and has nothing left.

@@ -4,6 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"pandad/cluster/access"
+
 	"pandad/cluster"
 	"pandad/reactor"
 	"pandad/shard"
@@ -25,6 +27,8 @@ type Operation interface {
 	// Refuse replaces the answer with an error.
 	Refuse(*Refusal)
 
+	// authorize returns why the caller may not ask this.
+	authorize(*access.Permit) *Refusal
 	partition(partitions int32) int32
 	// run replaces the answer, or parks the call, or returns why it did neither. A call may run more than once.
 	run(*coordinator, *Call) *Refusal
@@ -47,6 +51,7 @@ type Call struct {
 	Operation  Operation
 	ClientID   []byte
 	ClientHost string
+	Permit     access.Permit
 	Waiter     Waiter
 	// AnswerBytes estimates the size of an answer that can be far larger than its question.
 	AnswerBytes int
@@ -72,8 +77,12 @@ const (
 // Submit starts call. Without the offsets topic it is refused, so that the client sends FindCoordinator.
 func (s *Service) Submit(call *Call) {
 	call.origin, call.destination = s, nil
-	if s.topic == nil {
-		call.Operation.Refuse(plainly(kerr.NotCoordinator))
+	why := call.Operation.authorize(&call.Permit)
+	if why == nil && s.topic == nil {
+		why = plainly(kerr.NotCoordinator)
+	}
+	if why != nil {
+		call.Operation.Refuse(why)
 		s.shard.Send(s.shard.ID, call, stepAnswer)
 		return
 	}

@@ -87,8 +87,18 @@ func (o *Commit) failOpen(code *kerr.Error) {
 }
 
 // findPartitions starts the response, and reports whether any of them exists.
-func (o *Commit) findPartitions(c *coordinator) (known bool) {
-	o.answerEach(func(*kmsg.OffsetCommitRequestTopic, int32) int16 { return 0 })
+func (o *Commit) findPartitions(c *coordinator, call *Call) (known bool) {
+	var checked *kmsg.OffsetCommitRequestTopic
+	var code int16
+	o.answerEach(func(asked *kmsg.OffsetCommitRequestTopic, _ int32) int16 {
+		if asked != checked {
+			checked, code = asked, 0
+			if t := o.topic(c.image(), asked); (t != nil || o.Request.Version < FirstOffsetsByID) && !call.mayUse(kmsg.ACLOperationRead, t, asked.Topic) {
+				code = kerr.TopicAuthorizationFailed.Code
+			}
+		}
+		return code
+	})
 	o.eachOpen(c.image(), func(t *cluster.Topic, p *kmsg.OffsetCommitRequestTopicPartition) *kerr.Error {
 		switch {
 		case t == nil && o.Request.Version >= FirstOffsetsByID:
@@ -102,19 +112,24 @@ func (o *Commit) findPartitions(c *coordinator) (known bool) {
 	return known
 }
 
-func (o *Commit) run(c *coordinator, _ *Call) *Refusal {
-	if o.findPartitions(c) {
+func (o *Commit) run(c *coordinator, call *Call) *Refusal {
+	if o.findPartitions(c, call) {
 		if code := o.store(c); code != nil {
 			o.failOpen(code)
 		}
 	}
-	o.dropEmptyTopics(c)
+	o.dropEmptyTopics(c, call)
 	return nil
 }
 
-func (o *Commit) dropEmptyTopics(c *coordinator) {
-	o.Response.Topics = slices.DeleteFunc(o.Response.Topics, func(t kmsg.OffsetCommitResponseTopic) bool {
-		return len(t.Partitions) == 0 && o.topic(c.image(), &kmsg.OffsetCommitRequestTopic{Topic: t.Topic, TopicID: t.TopicID}) != nil
+// dropEmptyTopics keeps those that the caller may not read, since it would otherwise tell that they exist.
+func (o *Commit) dropEmptyTopics(c *coordinator, call *Call) {
+	o.Response.Topics = slices.DeleteFunc(o.Response.Topics, func(answer kmsg.OffsetCommitResponseTopic) bool {
+		if len(answer.Partitions) > 0 {
+			return false
+		}
+		t := o.topic(c.image(), &kmsg.OffsetCommitRequestTopic{Topic: answer.Topic, TopicID: answer.TopicID})
+		return t != nil && call.Permit.May(kmsg.ACLOperationRead, kmsg.ACLResourceTypeTopic, t.Name)
 	})
 }
 

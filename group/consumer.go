@@ -3,6 +3,8 @@ package group
 import (
 	"slices"
 
+	"pandad/cluster/access"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -31,6 +33,8 @@ type consumerGroup struct {
 
 	// hashedAt and matchedAt are the versions of the metadata that epoch.topics and the expressions were checked against.
 	hashedAt, matchedAt int64
+	// subscriber is the last caller with an expression. As in Kafka, they match only what it may describe.
+	subscriber *access.Caller
 	// assigning and matching say that such work is away from the shard.
 	assigning, matching bool
 	setback             setback

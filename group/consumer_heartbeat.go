@@ -122,6 +122,9 @@ func (h *ConsumerHeartbeat) run(c *coordinator, call *Call) *Refusal {
 	if m != nil && m.classic() {
 		c.disarm(&m.rejoin, &m.sync)
 	}
+	if next.regex != "" {
+		g.consumer.subscriber = call.Permit.Caller
+	}
 	m, resubscribed := c.admit(g, id, m, replaces, &next)
 	c.renewSession(g, m)
 	return c.retarget(g, call, func() *Refusal { return h.respond(c, g, m, resubscribed) })

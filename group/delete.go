@@ -37,6 +37,8 @@ func (d *Delete) run(c *coordinator, _ *Call) *Refusal {
 type DeleteOffsets struct {
 	Request  kmsg.OffsetDeleteRequest
 	Response kmsg.OffsetDeleteResponse
+	// Deleted counts the offsets that were there.
+	Deleted int
 }
 
 // Messages makes DeleteOffsets an Exchange.
@@ -44,14 +46,14 @@ func (d *DeleteOffsets) Messages() (kmsg.Request, kmsg.Response) { return &d.Req
 
 // Refuse makes DeleteOffsets an Operation.
 func (d *DeleteOffsets) Refuse(why *Refusal) {
-	d.Response = kmsg.OffsetDeleteResponse{ErrorCode: why.Code.Code}
+	d.Response, d.Deleted = kmsg.OffsetDeleteResponse{ErrorCode: why.Code.Code}, 0
 }
 
 func (d *DeleteOffsets) partition(partitions int32) int32 {
 	return cluster.PartitionOf(d.Request.Group, partitions)
 }
 
-func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {
+func (d *DeleteOffsets) run(c *coordinator, call *Call) *Refusal {
 	g := c.groups.get(d.Request.Group)
 	switch {
 	case d.Request.Group == "":
@@ -65,19 +67,23 @@ func (d *DeleteOffsets) run(c *coordinator, _ *Call) *Refusal {
 	subscribes := g.subscribes()
 	for _, asked := range d.Request.Topics {
 		t, answered := c.image().ByName(asked.Topic), kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic}
+		allowed := call.mayUse(kmsg.ACLOperationRead, t, asked.Topic)
 		for _, p := range asked.Partitions {
 			answer := kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition}
 			switch {
+			case !allowed:
+				answer.ErrorCode = kerr.TopicAuthorizationFailed.Code
 			case !t.Has(p.Partition):
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
 			case subscribes(t.Name):
 				answer.ErrorCode = kerr.GroupSubscribedToTopic.Code
 			case g.stored(t.Name, p.Partition) != nil || c.unstable(key{kindOffset, g.id, t.Name, p.Partition}):
 				c.write(key{kindOffset, g.id, t.Name, p.Partition}, nil)
+				d.Deleted++
 			}
 			answered.Partitions = append(answered.Partitions, answer)
 		}
-		if t == nil || len(answered.Partitions) > 0 {
+		if t == nil || !allowed || len(answered.Partitions) > 0 {
 			d.Response.Topics = append(d.Response.Topics, answered)
 		}
 	}

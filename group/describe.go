@@ -100,6 +100,11 @@ func (d *DescribeConsumers) run(c *coordinator, call *Call) *Refusal {
 			SubscribedTopics: m.topics, SubscribedTopicRegex: new(m.regex),
 			Assignment: m.assigned.union(m.revoking).described(c.image()), TargetAssignment: m.target.partitions.described(c.image()),
 		}
+		for _, t := range slices.Concat(described.Assignment.TopicPartitions, described.TargetAssignment.TopicPartitions) {
+			if !call.mayUse(kmsg.ACLOperationDescribe, nil, t.Topic) {
+				return cluster.Refuse(kerr.TopicAuthorizationFailed, "The group is assigned a topic that this client may not describe.")
+			}
+		}
 		if !m.classic() {
 			described.MemberType = 1
 		}

@@ -47,9 +47,13 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 			t = c.image().ByID(asked.TopicID)
 		}
 		answers := make([]kmsg.OffsetFetchResponseGroupTopicPartition, len(asked.Partitions))
+		unknownID := t == nil && o.Version >= FirstOffsetsByID
+		denied := !unknownID && !call.mayUse(kmsg.ACLOperationDescribe, t, asked.Topic)
 		for i, index := range asked.Partitions {
-			if answers[i] = NoOffset(index); t == nil && o.Version >= FirstOffsetsByID {
+			if answers[i] = NoOffset(index); unknownID {
 				answers[i].ErrorCode = kerr.UnknownTopicID.Code
+			} else if denied {
+				answers[i].ErrorCode = kerr.TopicAuthorizationFailed.Code
 			} else if t != nil && o.unstable(c, t.Name, index) {
 				answers[i].ErrorCode = kerr.UnstableOffsetCommit.Code
 			} else if t != nil && g.stored(t.Name, index).isFor(t) {
@@ -67,6 +71,9 @@ func (o *FetchOffsets) unstable(c *coordinator, topic string, index int32) bool 
 
 func (o *FetchOffsets) fetchAll(c *coordinator, call *Call, g *group) {
 	for name, offsets := range g.offsets.all() {
+		if !maySee(&call.Permit, name) {
+			continue
+		}
 		t := c.image().ByName(name)
 		answers := make([]kmsg.OffsetFetchResponseGroupTopicPartition, 0, offsets.len())
 		for index, committed := range offsets.all() {

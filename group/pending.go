@@ -77,7 +77,7 @@ func (o *TxnCommit) respond() {
 
 func (o *TxnCommit) run(c *coordinator, call *Call) *Refusal {
 	// As in Kafka, the producer is checked before the member, so one that is fenced is told so and leaves no trace.
-	if o.translate(); !o.admitted && o.commit.findPartitions(c) {
+	if o.translate(); !o.admitted && o.commit.findPartitions(c, call) {
 		a := &admission{coordinator: c, call: call}
 		a.Append = o.appendOf(a, c.shard.WallMillis(), record.Record{})
 		if a.AskOnly = true; !c.log.Append(&a.Append) {
@@ -85,7 +85,7 @@ func (o *TxnCommit) run(c *coordinator, call *Call) *Refusal {
 			return nil
 		}
 		if code := a.Rejection.Code; code != nil {
-			o.fail(c, code)
+			o.fail(c, call, code)
 			return nil
 		}
 	}
@@ -117,7 +117,7 @@ func (o *TxnCommit) appendOf(waiter partition.AppendWaiter, now int64, records .
 }
 
 // fail answers with what a partition's error means to a group's client.
-func (o *TxnCommit) fail(c *coordinator, code *kerr.Error) {
+func (o *TxnCommit) fail(c *coordinator, call *Call, code *kerr.Error) {
 	switch {
 	case code == kerr.NotLeaderForPartition || code == kerr.RequestTimedOut:
 		code = kerr.NotCoordinator
@@ -127,7 +127,7 @@ func (o *TxnCommit) fail(c *coordinator, code *kerr.Error) {
 		code = kerr.InvalidTxnState
 	}
 	o.commit.failOpen(code)
-	o.commit.dropEmptyTopics(c)
+	o.commit.dropEmptyTopics(c, call)
 	o.respond()
 }
 
@@ -144,7 +144,7 @@ func (a *admission) OnAppended() {
 		c.receive(a.call)
 		return
 	}
-	o.fail(c, cmp.Or(a.Rejection.Code, kerr.NotCoordinator))
+	o.fail(c, a.call, cmp.Or(a.Rejection.Code, kerr.NotCoordinator))
 	c.reply(a.call)
 }
 
@@ -171,7 +171,7 @@ func (b *pendingBatch) OnAppended() {
 		if b.End == 0 {
 			c.dropPending(b.producerID, func(other *pendingBatch) bool { return other == b })
 		}
-		o.fail(c, code)
+		o.fail(c, b.call, code)
 	}
 	c.reply(b.call)
 	b.call, b.Records = nil, nil

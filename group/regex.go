@@ -8,6 +8,8 @@ import (
 	"regexp/syntax"
 	"slices"
 
+	"pandad/cluster/access"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/cluster"
@@ -69,18 +71,19 @@ func matchTopics(regex string, image *cluster.Image) (names []string) {
 	return sortedSet(names)
 }
 
-// sharedMatches remembers what expressions match, until a topic comes or goes.
+// sharedMatches remembers what expressions match, until a topic comes or goes, or an ACL.
 type sharedMatches struct {
 	// version counts those changes.
 	version int64
 	topics  int
+	acls    *access.ACLs
 	byRegex map[string][]string
 	bytes   int
 }
 
 func (s *sharedMatches) follow(image *cluster.Image, anyDeleted bool) {
-	if anyDeleted || len(image.Topics) != s.topics || s.version == 0 {
-		*s = sharedMatches{version: s.version + 1, topics: len(image.Topics), byRegex: map[string][]string{}}
+	if anyDeleted || len(image.Topics) != s.topics || image.Access.ACLs != s.acls || s.version == 0 {
+		*s = sharedMatches{version: s.version + 1, topics: len(image.Topics), acls: image.Access.ACLs, byRegex: map[string][]string{}}
 	}
 }
 
@@ -94,7 +97,7 @@ func (s *sharedMatches) remember(version int64, regex string, topics []string) {
 // matchSoon matches the group's expressions off the shard: all if the topics have changed, or else the new ones.
 func (c *coordinator) matchSoon(g *group) {
 	cg := g.consumer
-	if cg.matching {
+	if cg.matching || cg.subscriber == nil && c.node.Settings.LoginOn {
 		return
 	}
 	var regexes []string
@@ -108,6 +111,10 @@ func (c *coordinator) matchSoon(g *group) {
 	}
 	cg.matching = true
 	image, found, known := c.image(), make([][]string, len(regexes)), make([]bool, len(regexes))
+	visible, permit := make([][]string, len(regexes)), access.Permit{Caller: cg.subscriber}
+	if permit.Caller != nil {
+		permit.ACLs = image.Access.ACLs
+	}
 	for i, regex := range regexes {
 		found[i], known[i] = c.shared.byRegex[regex]
 	}
@@ -115,6 +122,9 @@ func (c *coordinator) matchSoon(g *group) {
 		for i, regex := range regexes {
 			if !known[i] {
 				found[i] = matchTopics(regex, image)
+			}
+			if visible[i] = found[i]; permit.ACLs != nil {
+				visible[i] = slices.DeleteFunc(slices.Clone(found[i]), func(name string) bool { return !maySee(&permit, name) })
 			}
 		}
 	}, func() {
@@ -124,7 +134,7 @@ func (c *coordinator) matchSoon(g *group) {
 		changed := false
 		for i, regex := range regexes {
 			c.shared.remember(cg.matchedAt, regex, found[i])
-			changed = c.writeMatches(g, regex, found[i]) || changed
+			changed = c.writeMatches(g, regex, visible[i]) || changed
 		}
 		c.refreshEpoch(g, changed)
 	})

@@ -45,6 +45,7 @@ type Append struct {
 	index, confirmation uint64
 	ticket              *ticket
 	errand              *errand
+	inspection          inspection
 }
 
 // Reject gives the append an error as its result.
@@ -174,10 +175,10 @@ func (p *Partition) store(a *Append, refusal error) (done bool) {
 
 // validate returns a's batch, or nil having rejected a.
 func (p *Partition) validate(a *Append) record.Batch {
-	rules := &p.host.rules
-	*rules = p.config.Rules
-	rules.Now, rules.AllowZstd = p.host.shard.WallMillis(), a.AllowZstd
-	batch, rejection := p.host.decoder.Validate(a.Records, rules)
+	batch, rejection := a.inspection.batch, a.inspection.rejection
+	if !a.inspection.done {
+		batch, rejection = p.host.decoder.Validate(a.Records, p.rulesFor(a))
+	}
 	switch {
 	case rejection != nil:
 		a.Reject(rejection.Code, rejection.Message)

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -43,13 +44,20 @@ func (e tooFewInSync) Error() string {
 
 // admit is the replica's Admit, with min.insync.replicas.
 func (p *Partition) admit(a *Append) error {
+	if a.inspection.away {
+		return storage.ErrPending
+	}
 	if inSync, known := p.replica.InSync(); inSync != nil && len(inSync) < p.required(a) {
 		if !known {
 			return storage.ErrPending
 		}
 		return tooFewInSync{len(inSync), p.required(a)}
 	}
-	return p.replica.Admit((*admitter)(p))
+	err := p.replica.Admit((*admitter)(p))
+	if (err == nil || errors.Is(err, storage.ErrDiskFull)) && !p.inspect(a) {
+		return storage.ErrPending
+	}
+	return err
 }
 
 // doubts reports whether a gap in a's sequence may be batches that went to a later leader. Clients take a gap for loss.

@@ -30,7 +30,10 @@ type Host struct {
 	producerExpiry time.Duration
 	decoder        record.Decoder
 	rules          record.Rules
-	windows        reactor.Spares[window]
+	// inspector has batches checked with offShardDecoder.
+	inspector       *reactor.Crew
+	offShardDecoder record.Decoder
+	windows         reactor.Spares[window]
 	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
 	producers     reactor.List[producer]
 	producerLimit int
@@ -50,6 +53,7 @@ type Host struct {
 func NewHost(s *shard.Shard, replicas *replica.Host, producerExpiry time.Duration) *Host {
 	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
 	h := &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit, serial: s.Random().Uint64()}
+	h.inspector = s.Control.NewCrew(1)
 	h.asker.Task, h.sweeper.Task = reactor.TaskFunc(h.askAgain), reactor.TaskFunc(h.sweep)
 	return h
 }
@@ -125,9 +129,10 @@ func (p *Partition) Abandon() {
 	p.wakeMover()
 	for _, waiting := range []*reactor.Queue[*Append]{&p.flying, &p.held} {
 		for waiting.Len() > 0 {
-			a := waiting.Pop()
-			a.refuse(storage.ErrDeleted)
-			a.Waiter.OnAppended()
+			if a := waiting.Pop(); !a.inspection.away { // else its bytes are in use, and its inspector answers
+				a.refuse(storage.ErrDeleted)
+				a.Waiter.OnAppended()
+			}
 		}
 	}
 	p.wakeWatches()

@@ -31,6 +31,7 @@ type Broker struct {
 	Group                    Group         // likewise for groups
 	Transactions             Transactions
 	Security
+	Connections
 
 	// DataDir and DiskBytes, the size of its volume, are only for describing the broker.
 	DataDir   string
@@ -59,7 +60,7 @@ func property(name string, s syntax, fallback string, put func(*Broker, value)) 
 	return definition[Broker]{name: name, syntax: s, fallback: fallback, put: put}
 }
 
-var brokerProperties = newTable(slices.Concat(groupProperties, transactionProperties, securityProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
+var brokerProperties = newTable(slices.Concat(groupProperties, transactionProperties, securityProperties, connectionProperties, topicDefaults(), tuningProperties(), []definition[Broker]{
 	property("auto.create.topics.enable", boolean, "true", func(b *Broker, v value) { b.AutoCreateTopics = v.n == 1 }),
 	property("auto.leader.rebalance.enable", boolean, "true", func(b *Broker, v value) { b.RebalanceLeaders = v.n == 1 }),
 	property("connections.max.idle.ms", anyLong.where(func(v value) bool { return v.n != 0 }, "Value must be positive, or -1 to keep idle connections open"),
@@ -147,7 +148,7 @@ var elsewhere = map[string]string{
 	"advertised.listeners": "use --advertised-address",
 	"broker.id":            "use node.id",
 	"broker.rack":          "use --rack",
-	"listeners":            "use --host and --kafka-port",
+	"listeners":            "use --host and --kafka-port, or --listener",
 	"log.dir":              "use --data-dir",
 	"log.dirs":             "use --data-dir",
 	"num.io.threads":       "use --cpus or --shards",

@@ -118,9 +118,12 @@ func (c *Conn) shakeHands() {
 	})
 }
 
+// Encrypted reports whether the connection has TLS.
+func (c *Conn) Encrypted() bool { return c.socket.tls != nil }
+
 // TLS describes the connection's handshake, or is nil if it had none.
 func (c *Conn) TLS() *tls.ConnectionState {
-	if c.socket.tls == nil {
+	if !c.Encrypted() {
 		return nil
 	}
 	return c.socket.tls.session.State()

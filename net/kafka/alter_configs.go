@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -75,15 +77,34 @@ func awaitAlterations[R alterationResult](s *Server, op *controlOp, alterations 
 				a.Refusal, earlier.Refusal = duplicateResource, duplicateResource
 			}
 			seen[resource{a.Type, a.Name}] = a
+			if a.Refusal == nil {
+				a.Refusal = op.mayOnConfig(toAlterConfigs, a.Type, a.Name)
+			}
 		}
 	})
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlter(f, alterations, dryRun) })
+	if slices.ContainsFunc(alterations, func(a cluster.Alteration) bool { return a.Refusal == nil }) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlter(f, alterations, dryRun) })
+	}
 	op.compute(func() {
 		for _, a := range alterations {
 			result := kmsg.AlterConfigsResponseResource{ResourceType: a.Type, ResourceName: a.Name}
 			result.ErrorCode, result.ErrorMessage = errorOf(a.Refusal)
-			results = append(results, R(result))
+			if results = append(results, R(result)); a.Refusal == nil && !dryRun {
+				op.changed("altered the settings of %v %q: %s", a.Type, a.Name, describeEdits(&a))
+			}
 		}
 	})
 	return results
+}
+
+// describeEdits may show values, since no setting that can change is a secret.
+func describeEdits(a *cluster.Alteration) string {
+	var edits []string
+	if a.FromScratch {
+		edits = append(edits, "DELETE all")
+	}
+	for _, e := range a.Edits {
+		edits = append(edits, fmt.Sprintf("%v %s=%.200s", e.Op, e.Name, e.Value))
+	}
+	return strings.Join(edits, ", ")
 }

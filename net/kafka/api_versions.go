@@ -6,7 +6,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"pandad/net/conn"
 	"pandad/net/wire"
 )
 
@@ -54,7 +53,7 @@ func addFeatures(response *kmsg.ApiVersionsResponse, version int16) {
 }
 
 // refuseAPIVersions answers a version from the future in the layout of version 0, which every client can read.
-func (s *Server) refuseAPIVersions(c *conn.Conn, header *wire.Header, self *api) {
+func (s *Server) refuseAPIVersions(c *client, header *wire.Header, self *api) {
 	header.Version = 0
 	s.beginControl(c, header).respond(&kmsg.ApiVersionsResponse{
 		ErrorCode: kerr.UnsupportedVersion.Code, ApiKeys: []kmsg.ApiVersionsResponseApiKey{self.advertised()},

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"pandad/cluster/access"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/valyala/bytebufferpool"
@@ -27,18 +29,22 @@ type controlOp struct {
 	shard  *shard.Shard
 	header wire.Header
 	// large moves the work of compute off the shard. A handler sets it when its reply will be large.
-	large   bool
-	turns   *largeTurns
-	server  *Server
+	large  bool
+	turns  *largeTurns
+	server *Server
+	client *client
+	permit access.Permit
+	// changes are for the audit log.
+	changes []string
 	scratch *bytebufferpool.ByteBuffer
 	parts   [1]conn.Part
 }
 
 // control makes a row's serve function of a handler.
-func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) func(*Server, *conn.Conn, *wire.Header, []byte) error {
-	return func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error {
+func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) func(*Server, *client, *wire.Header, []byte) error {
+	return func(s *Server, c *client, header *wire.Header, body []byte) error {
 		op := s.beginControl(c, header)
-		op.large = len(body) > largeRequest
+		op.large = len(body) > largeRequest && header.Key != kmsg.SASLAuthenticate.Int16() // a stranger gets no large turn
 		op.Flow = s.shard.Control.Go(func(*reactor.Flow) {
 			request := kmsg.RequestForKey(op.header.Key)
 			if op.awaitDecode(request, body) {
@@ -49,14 +55,14 @@ func control[Q kmsg.Request](handle func(*Server, *controlOp, Q) kmsg.Response) 
 	}
 }
 
-func (s *Server) beginControl(c *conn.Conn, header *wire.Header) *controlOp {
+func (s *Server) beginControl(c *client, header *wire.Header) *controlOp {
 	op := new(controlOp)
 	op.begin(s, c, header, op)
 	return op
 }
 
-func (op *controlOp) begin(s *Server, c *conn.Conn, header *wire.Header, call conn.Call) {
-	*op = controlOp{server: s, shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
+func (op *controlOp) begin(s *Server, c *client, header *wire.Header, call conn.Call) {
+	*op = controlOp{server: s, client: c, permit: c.permit(), shard: s.shard, turns: &s.large, header: *header, scratch: bytebufferpool.Get()}
 	c.Begin(&op.Exchange, call)
 }
 
@@ -110,11 +116,20 @@ func (op *controlOp) compute(work func()) {
 
 func (op *controlOp) respond(response kmsg.Response) {
 	response.SetVersion(op.header.Version)
-	if op.large {
-		op.compute(func() { op.encode(response) })
+	if op.large || op.changes != nil {
+		var line []byte
+		at := op.shard.WallMillis()
+		op.compute(func() {
+			op.encode(response)
+			line = op.changeLine(at)
+		})
+		if line != nil {
+			_, _ = op.shard.Audit.Write(line) // it counts what it drops
+		}
 	} else {
 		op.encode(response) // without a closure on the heap
 	}
+	op.client.noteDenials(op.header.Key, &op.permit)
 	op.parts[0].Bytes = op.scratch.B
 	op.reply(op.parts[:])
 }
@@ -142,9 +157,26 @@ func (op *controlOp) Finish() {
 	bytebufferpool.Put(op.scratch)
 }
 
+// target is a topic that a request names, or else nil and the error for its partitions.
+type target struct {
+	topic  *cluster.Topic
+	absent *kerr.Error
+}
+
+// target may run off the shard.
+func (op *controlOp) target(image *cluster.Image, operation kmsg.ACLOperation, name string) target {
+	if !op.permit.Demand(operation, aTopic, name) {
+		return target{nil, kerr.TopicAuthorizationFailed}
+	}
+	return found(image.ByName(name))
+}
+
+// found is the target of a topic, or nil, that needs no further permission.
+func found(t *cluster.Topic) target { return target{t, kerr.UnknownTopicOrPartition} }
+
 // question is something that a request asks of one partition.
 type question struct {
-	topic *cluster.Topic // nil if there is none
+	target
 	index int32
 	// ask runs on the partition's shard, and writes its answer to a place of its own in the reply.
 	ask  func(*reactor.Flow, *partition.Partition) *kerr.Error
@@ -168,7 +200,7 @@ func (s *Server) awaitRound(op *controlOp, questions []question) {
 	op.compute(func() {
 		for i := range questions {
 			q := &questions[i]
-			*q.code = kerr.UnknownTopicOrPartition.Code
+			*q.code = q.absent.Code
 			if q.topic.Has(q.index) {
 				id := q.topic.ShardOf(q.index, count)
 				byShard[id] = append(byShard[id], q)

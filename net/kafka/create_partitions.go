@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
@@ -11,10 +13,20 @@ import (
 
 func (s *Server) createPartitions(op *controlOp, q *kmsg.CreatePartitionsRequest) kmsg.Response {
 	var growths []cluster.Growth
-	op.compute(func() { growths = growthsIn(q) })
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitGrow(f, growths, q.ValidateOnly) })
+	op.compute(func() {
+		growths = growthsIn(q)
+		for i := range growths {
+			if g := &growths[i]; g.Refusal == nil && !op.permit.Demand(toAlter, aTopic, g.Topic) {
+				g.Refusal = topicDenied
+			}
+		}
+	})
+	if slices.ContainsFunc(growths, func(g cluster.Growth) bool { return g.Refusal == nil }) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitGrow(f, growths, q.ValidateOnly) })
+	}
 	for _, g := range growths {
 		if g.Refusal == nil && !q.ValidateOnly {
+			op.changed("gave the topic %q %d partitions", g.Topic, g.Partitions)
 			s.node.AwaitReady(op.Flow, g.Topic)
 		}
 	}

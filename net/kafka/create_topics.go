@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,31 +18,46 @@ const manyTopics = 8
 
 func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.Response {
 	var topics []cluster.NewTopic
-	op.compute(func() { topics = newTopics(q) })
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
+	op.compute(func() {
+		topics = newTopics(q)
+		for i := range topics {
+			if t := &topics[i]; t.Refusal == nil && !op.mayOnAll(toCreate) && !op.permit.Demand(toCreate, aTopic, t.Name) {
+				t.Refusal = topicDenied
+			}
+		}
+	})
+	if slices.ContainsFunc(topics, func(t cluster.NewTopic) bool { return t.Refusal == nil }) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
+	}
 	if !q.ValidateOnly {
-		s.awaitCreated(op.Flow, topics)
+		s.awaitCreated(op, topics)
 	}
 	op.large = op.large || len(topics) > manyTopics
 	response, broker := kmsg.NewPtrCreateTopicsResponse(), s.node.Image().Settings
 	op.compute(func() {
 		usual := createdConfigs(broker, nil)
 		for i := range topics {
-			response.Topics = append(response.Topics, createdTopic(&topics[i], broker, usual))
+			answer := createdTopic(&topics[i], broker, usual)
+			if answer.ErrorCode == 0 && !op.permit.May(toDescribeConfigs, aTopic, answer.Topic) {
+				answer.NumPartitions, answer.ReplicationFactor, answer.Configs, answer.ConfigErrorCode = -1, -1, answer.Configs[:0], kerr.TopicAuthorizationFailed.Code
+			}
+			response.Topics = append(response.Topics, answer)
 		}
 	})
 	return response
 }
 
 // awaitCreated gives the new topics time to elect their leaders.
-func (s *Server) awaitCreated(f *reactor.Flow, topics []cluster.NewTopic) {
+func (s *Server) awaitCreated(op *controlOp, topics []cluster.NewTopic) {
 	var names []string
 	for i := range topics {
 		if topics[i].Refusal == nil {
 			names = append(names, topics[i].Name)
+			op.changed("created the topic %q", topics[i].Name)
+			op.AwaitTurn()
 		}
 	}
-	s.node.AwaitReady(f, names...)
+	s.node.AwaitReady(op.Flow, names...)
 }
 
 // newTopics lists each name once.

@@ -22,12 +22,12 @@ func (s *Server) deleteRecords(op *controlOp, q *kmsg.DeleteRecordsRequest) kmsg
 			}
 		}
 		for _, t := range asked.topics {
-			topic, answers := image.ByName(t.name), make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.indexes))
+			topic, answers := op.target(image, toDelete, t.name), make([]kmsg.DeleteRecordsResponseTopicPartition, len(t.indexes))
 			for i, index := range t.indexes {
 				answer := &answers[i]
 				answer.Partition, answer.LowWatermark = index, -1
 				questions = append(questions, question{topic, index, func(f *reactor.Flow, p *partition.Partition) (err *kerr.Error) {
-					if topic.Internal() {
+					if topic.topic.Internal() {
 						return kerr.InvalidTopicException
 					}
 					answer.LowWatermark, err = p.AwaitDeleteRecords(f, t.values[index])
@@ -44,5 +44,12 @@ func (s *Server) deleteRecords(op *controlOp, q *kmsg.DeleteRecordsRequest) kmsg
 		op.leaveLargeTurn()
 	}
 	s.awaitAnswers(op, questions)
+	for _, t := range response.Topics {
+		for _, p := range t.Partitions {
+			if op.AwaitTurn(); p.ErrorCode == 0 {
+				op.changed("deleted the records before %d in partition %d of the topic %q", p.LowWatermark, p.Partition, t.Topic)
+			}
+		}
+	}
 	return response
 }

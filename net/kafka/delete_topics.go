@@ -31,12 +31,26 @@ func (s *Server) deleteTopics(op *controlOp, q *kmsg.DeleteTopicsRequest) kmsg.R
 		}
 		return response
 	}
+	op.compute(func() {
+		for i := range response.Topics {
+			if d := &response.Topics[i]; d.ErrorCode == 0 && d.Topic != nil && !op.mayOnAll(toDelete) && !op.permit.Demand(toDescribe, aTopic, *d.Topic) {
+				refuseDeletion(d, topicDenied.Code, topicDenied.Message)
+			}
+		}
+	})
+	if !slices.ContainsFunc(response.Topics, func(d deletion) bool { return d.ErrorCode == 0 }) {
+		return response
+	}
 	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
 		var topics []*cluster.Topic
-		response.Topics, topics = resolveDeletions(f, c.Image(), response.Topics)
+		response.Topics, topics = op.resolveDeletions(f, c.Image(), response.Topics)
 		why := c.AwaitDelete(f, topics)
 		for i := 0; why != nil && i < len(response.Topics); i++ {
 			refuseDeletion(&response.Topics[i], why.Code, why.Message)
+		}
+		for i := 0; why == nil && i < len(topics); i++ {
+			op.changed("deleted the topic %q", topics[i].Name)
+			f.AwaitTurn()
 		}
 	})
 	return response
@@ -72,7 +86,7 @@ func deletionsIn(q *kmsg.DeleteTopicsRequest) []deletion {
 }
 
 // resolveDeletions completes the deletions' names and ids, and returns the topics to delete.
-func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) ([]deletion, []*cluster.Topic) {
+func (op *controlOp) resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) ([]deletion, []*cluster.Topic) {
 	first := map[*cluster.Topic]*deletion{}
 	for i := range deletions {
 		d := &deletions[i]
@@ -86,6 +100,12 @@ func resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletio
 		}
 		if topic == nil {
 			refuseDeletion(d, unknown, unknown.Description)
+			continue
+		}
+		if !op.mayOnAll(toDelete) && !op.permit.Demand(toDelete, aTopic, topic.Name) {
+			if refuseDeletion(d, topicDenied.Code, topicDenied.Message); op.permit.May(toDescribe, aTopic, topic.Name) {
+				d.Topic = &topic.Name
+			}
 			continue
 		}
 		d.Topic, d.TopicID = &topic.Name, topic.ID

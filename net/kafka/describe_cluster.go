@@ -4,12 +4,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"pandad/cluster/access"
+
 	"pandad/cluster"
 )
 
 // DescribeCluster, versions 0 to 2.
 
-func (s *Server) describeCluster(_ *controlOp, q *kmsg.DescribeClusterRequest) kmsg.Response {
+func (s *Server) describeCluster(op *controlOp, q *kmsg.DescribeClusterRequest) kmsg.Response {
 	const brokerEndpoint, controllerEndpoint = 1, 2
 	response, self := kmsg.NewPtrDescribeClusterResponse(), s.node.Settings.NodeID
 	if q.Version > 0 && q.EndpointType != brokerEndpoint {
@@ -23,12 +25,19 @@ func (s *Server) describeCluster(_ *controlOp, q *kmsg.DescribeClusterRequest) k
 	response.ClusterID, response.ControllerID = s.node.Image().ClusterID(), self
 	m := s.node.Map()
 	for _, b := range m.Brokers() {
-		if m.Alive(b.ID) || q.IncludeFencedBrokers {
-			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b), IsFenced: !m.Alive(b.ID)})
+		if at, listens := b.At(op.client.listener.Name); listens && (m.Alive(b.ID) || q.IncludeFencedBrokers) {
+			response.Brokers = append(response.Brokers, kmsg.DescribeClusterResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rackOf(b), IsFenced: !m.Alive(b.ID)})
 		}
 	}
 	if q.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = clusterOperations
+		response.ClusterAuthorizedOperations = op.clusterOperations()
 	}
 	return response
+}
+
+func (op *controlOp) clusterOperations() int32 {
+	if !op.mayOnAll(toDescribe) {
+		return 0
+	}
+	return op.permit.Operations(theCluster, access.ClusterName)
 }

@@ -25,12 +25,15 @@ func (s *Server) describeConfigs(op *controlOp, q *kmsg.DescribeConfigsRequest) 
 	op.large = op.large || len(q.Resources) > 1
 	op.compute(func() {
 		var tooMany *cluster.Refusal
-		if most := len(image.Topics) + spareResources; len(q.Resources) > most {
-			tooMany = cluster.Refuse(kerr.PolicyViolation, "At most %d resources at a time.", most)
+		if len(q.Resources) > len(image.Topics)+spareResources {
+			tooMany = cluster.Refuse(kerr.PolicyViolation, "At most %d resources at a time, besides one for each topic.", spareResources)
 		}
 		entries := 0
 		for _, asked := range q.Resources {
 			answer, refusal := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}, tooMany
+			if refusal == nil {
+				refusal = op.mayOnConfig(toDescribeConfigs, asked.ResourceType, asked.ResourceName)
+			}
 			if refusal == nil {
 				answer.Configs, refusal = describeResource(image, asked.ResourceType, asked.ResourceName)
 			}

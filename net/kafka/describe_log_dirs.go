@@ -13,6 +13,9 @@ import (
 // DescribeLogDirs, versions 1 to 5. A size is that of a partition's batches, wherever they are stored so far.
 
 func (s *Server) describeLogDirs(op *controlOp, q *kmsg.DescribeLogDirsRequest) kmsg.Response {
+	if !op.mayOnCluster(toDescribe) {
+		return &kmsg.DescribeLogDirsResponse{ErrorCode: clusterDenied.Code.Code}
+	}
 	image := s.node.Image()
 	dir := kmsg.DescribeLogDirsResponseDir{Dir: s.node.Settings.DataDir, TotalBytes: s.node.Settings.DiskBytes}
 	free := op.Await(reactor.Op{Kind: reactor.FreeSpace})
@@ -26,7 +29,7 @@ func (s *Server) describeLogDirs(op *controlOp, q *kmsg.DescribeLogDirsRequest) 
 			if t.indexes = slices.DeleteFunc(t.indexes, func(index int32) bool { return !image.Hosts(image.ByName(t.name), index) }); len(t.indexes) == 0 {
 				continue
 			}
-			topic, answers := image.ByName(t.name), make([]kmsg.DescribeLogDirsResponseDirTopicPartition, len(t.indexes))
+			topic, answers := found(image.ByName(t.name)), make([]kmsg.DescribeLogDirsResponseDirTopicPartition, len(t.indexes))
 			for i, index := range t.indexes {
 				answers[i].Partition = index
 				// The reply has no place for one partition's error. An offline one has size zero.

@@ -21,9 +21,11 @@ func (s *Server) describeProducers(op *controlOp, q *kmsg.DescribeProducersReque
 			asked.topic(t.Topic).add(struct{}{}, t.Partitions...)
 		}
 		for _, t := range asked.topics {
-			topic, answers := image.ByName(t.name), make([]kmsg.DescribeProducersResponseTopicPartition, len(t.indexes))
+			topic, answers := op.target(image, toRead, t.name), make([]kmsg.DescribeProducersResponseTopicPartition, len(t.indexes))
 			refusal := cluster.CheckName(t.name)
-			if refusal == nil && topic == nil {
+			if refusal == nil && topic.absent == topicDenied.Code {
+				refusal = topicDenied
+			} else if refusal == nil && topic.topic == nil {
 				refusal = cluster.UnknownTopic(t.name)
 			}
 			for i, index := range t.indexes {

@@ -13,6 +13,10 @@ const metadataTopic = "__cluster_metadata"
 
 func (s *Server) describeQuorum(op *controlOp, q *kmsg.DescribeQuorumRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeQuorumResponse()
+	if !op.mayOnCluster(toDescribe) {
+		response.ErrorCode, response.ErrorMessage = errorOf(clusterDenied)
+		return response
+	}
 	if len(q.Topics) != 1 || q.Topics[0].Topic != metadataTopic || len(q.Topics[0].Partitions) != 1 || q.Topics[0].Partitions[0].Partition != 0 {
 		code, message := errorOf(cluster.Refuse(kerr.UnknownTopicOrPartition, "Only partition 0 of %s has a quorum to describe.", metadataTopic))
 		for _, t := range q.Topics {

@@ -20,18 +20,31 @@ func (s *Server) describeTopicPartitions(op *controlOp, q *kmsg.DescribeTopicPar
 	op.large = op.large || image.Partitions > largeImage
 	op.compute(func() {
 		cursor := cmp.Or(q.Cursor, new(kmsg.DescribeTopicPartitionsRequestCursor))
-		names := namesFrom(cursor.Topic, q, image.Image)
+		names, denied := namesFrom(cursor.Topic, q, image.Image), []string(nil)
 		if cursor.Partition >= 0 && (q.Cursor == nil || len(q.Topics) == 0 || slices.Contains(names, cursor.Topic)) {
-			describePage(response, image, names, cursor, min(max(q.ResponsePartitionLimit, 1), maxPage))
+			names = slices.DeleteFunc(names, func(name string) bool {
+				if len(q.Topics) > 0 && !op.permit.Demand(toDescribe, aTopic, name) {
+					denied = append(denied, name)
+				}
+				return !op.permit.May(toDescribe, aTopic, name)
+			})
+			op.describePage(response, image, names, cursor, min(max(q.ResponsePartitionLimit, 1), maxPage))
+			for _, name := range denied {
+				response.Topics = append(response.Topics, undescribed(name, kerr.TopicAuthorizationFailed))
+			}
 			return
 		}
 		for _, t := range q.Topics {
-			refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
-			refused.Topic, refused.ErrorCode = &t.Topic, kerr.InvalidRequest.Code
-			response.Topics = append(response.Topics, refused)
+			response.Topics = append(response.Topics, undescribed(t.Topic, kerr.InvalidRequest))
 		}
 	})
 	return response
+}
+
+func undescribed(name string, why *kerr.Error) kmsg.DescribeTopicPartitionsResponseTopic {
+	refused := kmsg.NewDescribeTopicPartitionsResponseTopic()
+	refused.Topic, refused.ErrorCode = &name, why.Code
+	return refused
 }
 
 // namesFrom returns, in order, the asked names that are not before first.
@@ -49,13 +62,13 @@ func namesFrom(first string, q *kmsg.DescribeTopicPartitionsRequest, image *clus
 	return slices.Compact(names)
 }
 
-func describePage(response *kmsg.DescribeTopicPartitionsResponse, image cluster.Map, names []string, cursor *kmsg.DescribeTopicPartitionsRequestCursor, room int32) {
+func (op *controlOp) describePage(response *kmsg.DescribeTopicPartitionsResponse, image cluster.Map, names []string, cursor *kmsg.DescribeTopicPartitionsRequestCursor, room int32) {
 	for _, name := range names {
 		if room == 0 {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name}
 			return
 		}
-		response.Topics = append(response.Topics, kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: topicOperations})
+		response.Topics = append(response.Topics, kmsg.DescribeTopicPartitionsResponseTopic{Topic: &name, AuthorizedOperations: op.permit.Operations(aTopic, name)})
 		answer, t := &response.Topics[len(response.Topics)-1], image.ByName(name)
 		if t == nil {
 			answer.ErrorCode = cmp.Or(cluster.CheckName(name), cluster.UnknownTopic(name)).Code.Code

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,7 +27,10 @@ type election struct {
 
 func (s *Server) electLeaders(op *controlOp, q *kmsg.ElectLeadersRequest) kmsg.Response {
 	response, m := kmsg.NewPtrElectLeadersResponse(), s.node.Map()
-	if q.ElectionType != preferredElection && q.ElectionType != uncleanElection {
+	var denied *kerr.Error
+	if !op.mayOnCluster(toAlter) {
+		denied, response.ErrorCode = clusterDenied.Code, clusterDenied.Code.Code
+	} else if q.ElectionType != preferredElection && q.ElectionType != uncleanElection {
 		response.ErrorCode = kerr.InvalidRequest.Code
 	}
 	op.large = op.large || q.Topics == nil && m.Partitions > largeImage
@@ -39,7 +43,7 @@ func (s *Server) electLeaders(op *controlOp, q *kmsg.ElectLeadersRequest) kmsg.R
 			topic, answers := m.ByName(asked.Topic), make([]kmsg.ElectLeadersResponseTopicPartition, len(asked.Partitions))
 			for i, index := range asked.Partitions {
 				answers[i].Partition = index
-				if err := checkElection(m, q.ElectionType, topic, index); err != nil {
+				if err := cmp.Or(denied, checkElection(m, q.ElectionType, topic, index)); err != nil {
 					answers[i].ErrorCode, answers[i].ErrorMessage = err.Code, &err.Message
 				} else {
 					elections = append(elections, election{topic, &answers[i]})
@@ -49,6 +53,7 @@ func (s *Server) electLeaders(op *controlOp, q *kmsg.ElectLeadersRequest) kmsg.R
 		}
 	})
 	for _, e := range elections {
+		op.changed("asked for the preferred leader of partition %d of the topic %q", e.answer.Partition, e.topic.Name)
 		s.node.Prefer(e.topic, e.answer.Partition)
 		op.AwaitTurn()
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"pandad/cluster/access"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/cluster"
@@ -22,12 +24,15 @@ const (
 	readCommitted          = 1
 	// minFetchBytes is what a fetch may return however short of memory the shard is.
 	minFetchBytes = 64 << 10
+	// replyOverhead is roughly what a reply, and each partition in it, takes besides records. It counts against a quota.
+	replyOverhead = 40
 )
 
 // fetchOp is one request: fetch, then onReturn for each leg until there is enough, then respond and Finish.
 type fetchOp struct {
 	conn.Exchange
 	server  *Server
+	client  *client
 	header  wire.Header
 	request wire.FetchRequest
 	// session is nil for a fetch without one. An incremental fetch answers only for partitions that have changed.
@@ -96,9 +101,9 @@ func (t *fetchTarget) sameTopic(other *fetchTarget) bool {
 
 var errIsolationLevel = errors.New("unknown isolation level")
 
-func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
+func (s *Server) fetch(c *client, header *wire.Header, body []byte) error {
 	op := s.fetches.Get()
-	op.server, op.header, op.timeout.Task = s, *header, (*fetchTimeout)(op)
+	op.server, op.client, op.header, op.timeout.Task = s, c, *header, (*fetchTimeout)(op)
 	q := &op.request
 	err := q.Decode(body, header.Version)
 	if err == nil && q.IsolationLevel != 0 && q.IsolationLevel != readCommitted {
@@ -115,15 +120,16 @@ func (s *Server) fetch(c *conn.Conn, header *wire.Header, body []byte) error {
 	}
 
 	op.Charge(heapPerPartition * (len(q.Topics) + len(q.ForgottenTopics) + len(op.items)))
-	op.budget = min(int(q.MaxBytes), s.node.Settings.FetchMaxBytes, max(minFetchBytes, s.shard.Memory.Replies.Room()/4))
+	op.budget = c.fetchShare(min(int(q.MaxBytes), s.node.Settings.FetchMaxBytes, max(minFetchBytes, s.shard.Memory.Replies.Room()/4)))
 	op.enough = q.MaxWaitMillis <= 0 || q.MinBytes <= 0
 	op.start()
 	return nil
 }
 
 func (op *fetchOp) start() {
-	s := op.server
-	op.enough = !op.split() || op.enough
+	s, permit := op.server, op.client.permit()
+	op.enough = !op.split(&permit) || op.enough
+	op.client.noteDenials(op.header.Key, &permit)
 	for _, leg := range op.legs {
 		s.fetchLegs.filling[leg.owner.Shard.ID] = nil
 		op.dispatch(leg)
@@ -155,14 +161,14 @@ func (op *fetchOp) selectItems() *kerr.Error {
 }
 
 // split gives each item to a leg, and reports whether all of them exist.
-func (op *fetchOp) split() bool {
+func (op *fetchOp) split(permit *access.Permit) bool {
 	s, allExist := op.server, true
 	var topic *cluster.Topic
 	var unknown *kerr.Error
 	for i := range op.items {
 		item := &op.items[i]
 		if i == 0 || !item.sameTopic(&op.items[i-1].fetchTarget) {
-			topic, unknown = s.topic(op.header.Version, item.name, item.id)
+			topic, unknown = s.topic(permit, toRead, op.header.Version, item.name, item.id)
 		}
 		if !topic.Has(item.index) {
 			item.result, item.leg, allExist = partition.FetchError(unknown), nil, false
@@ -247,8 +253,8 @@ type fetchTimeout fetchOp
 func (t *fetchTimeout) Run() { (*fetchOp)(t).Hurry() }
 
 // trim applies the request's limit across legs, each of which read as if it were alone.
-// Only the first partition with records may exceed a limit.
-func (op *fetchOp) trim() {
+// Only the first partition with records may exceed a limit. It returns the size of the records that are left.
+func (op *fetchOp) trim() (bytes int) {
 	left, first := op.budget, true
 	for i := range op.items {
 		item := &op.items[i]
@@ -260,6 +266,7 @@ func (op *fetchOp) trim() {
 			item.omitted = !op.session.record(item.entry, &item.result, op.incremental) && item.nearer == 0
 		}
 	}
+	return op.budget - left
 }
 
 // nextTopic returns the first item from start on that is not omitted, and the run of its topic that it begins.
@@ -276,16 +283,15 @@ func (op *fetchOp) nextTopic(start int) (first, end, included int) {
 }
 
 func (op *fetchOp) respond(code *kerr.Error) {
-	op.trim()
-	topics := 0
+	size, topics := op.trim()+replyOverhead, 0
 	for _, end, included := op.nextTopic(0); included > 0; _, end, included = op.nextTopic(end) {
-		topics++
+		size, topics = size+included*replyOverhead, topics+1
 	}
 	var sessionID int32
 	if op.session != nil {
 		sessionID = op.session.id
 	}
-	var w wire.FetchResponse
+	w := wire.FetchResponse{ThrottleMillis: op.client.throttle(access.Fetch, size)}
 	w.Begin(op.reply, &op.header, code, sessionID, topics)
 	for first, end, included := op.nextTopic(0); included > 0; first, end, included = op.nextTopic(end) {
 		w.Topic(op.items[first].name, op.items[first].id, included)
@@ -324,7 +330,7 @@ func (op *fetchOp) encodeItem(w *wire.FetchResponse, item *fetchItem) (recordsAt
 	return w.Partition(&wire.FetchResult{
 		Index: item.index, Err: forOldClients(got.Err, op.header.Version < firstStorageErrorFetch),
 		HighWatermark: got.HighWatermark, LastStableOffset: got.StableOffset, LogStartOffset: got.LogStartOffset,
-		PreferredReplica: item.nearer - 1, Leader: op.server.leaderHint(got.Err, got.Hint, item.topic, item.index, &w.Endpoints),
+		PreferredReplica: item.nearer - 1, Leader: op.client.leaderHint(got.Err, got.Hint, item.topic, item.index, &w.Endpoints),
 		RecordsLength: got.Bytes, Aborted: aborted,
 		ListAborted: item.leg == nil || got.Err == nil && !got.Diverged && op.request.IsolationLevel == readCommitted,
 		Diverged:    got.Diverged, DivergingEpoch: wire.EpochEnd{Epoch: got.DivergedAt.Epoch, EndOffset: got.DivergedAt.Offset},
@@ -352,6 +358,6 @@ func (op *fetchOp) recycle() {
 	op.recycleLegs()
 	op.request.Reset()
 	op.items, op.parts, op.reply = recycled(op.items), recycled(op.parts), recycledBytes(op.reply)
-	op.session, op.times = nil, ownerTimes{}
+	op.client, op.session, op.times = nil, nil, ownerTimes{}
 	op.server.fetches.Put(op)
 }

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -24,39 +26,50 @@ const (
 func (s *Server) findCoordinator(op *controlOp, q *kmsg.FindCoordinatorRequest) kmsg.Response {
 	var failure *kmsg.FindCoordinatorResponseCoordinator
 	fail := func(code *kerr.Error, message string) { failure = new(noCoordinator(code, message)) }
-	topic := cluster.OffsetsTopic
+	topic, resource, denied := cluster.OffsetsTopic, aGroup, kerr.GroupAuthorizationFailed
 	if q.CoordinatorType == transactionCoordinator {
-		topic = cluster.TransactionsTopic
+		topic, resource, denied = cluster.TransactionsTopic, aTransaction, kerr.TransactionalIDAuthorizationFailed
 	}
+	keys, anyAllowed := q.CoordinatorKeys, false
+	if q.Version < firstFindWithManyKeys {
+		keys = []string{q.CoordinatorKey}
+	}
+	op.compute(func() {
+		anyAllowed = slices.ContainsFunc(keys, func(key string) bool { return op.permit.May(toDescribe, resource, key) })
+	})
+	known := q.CoordinatorType == groupCoordinator || q.CoordinatorType == transactionCoordinator
 	switch kind := q.CoordinatorType; {
+	case kind == shareCoordinator && q.Version >= firstFindOfShares && !op.mayOnCluster(kmsg.ACLOperationClusterAction):
+		fail(kerr.ClusterAuthorizationFailed, clusterDenied.Message)
 	case kind == shareCoordinator && q.Version >= firstFindOfShares:
 		fail(kerr.CoordinatorNotAvailable, "This broker has no share groups.")
-	case kind != groupCoordinator && kind != transactionCoordinator:
+	case !known:
 		fail(kerr.InvalidRequest, "This version has no such type of coordinator.")
-	case q.Version < firstFindWithManyKeys || len(q.CoordinatorKeys) > 0:
+	case anyAllowed:
 		if why := s.awaitInternalTopic(op.Flow, topic); why != nil {
 			fail(kerr.CoordinatorNotAvailable, "Cannot create "+topic+": "+why.Message)
 		}
 	}
-	m := s.node.Map()
-	find := func(key string) (found kmsg.FindCoordinatorResponseCoordinator) {
-		if failure != nil {
-			found = *failure
-		} else {
-			found = coordinatorOf(m, topic, key)
-		}
-		found.Key = key
-		return found
-	}
-	found := find(q.CoordinatorKey)
-	response := &kmsg.FindCoordinatorResponse{
-		ErrorCode: found.ErrorCode, ErrorMessage: found.ErrorMessage, NodeID: found.NodeID, Host: found.Host, Port: found.Port,
-	}
+	m, response := s.node.Map(), kmsg.NewPtrFindCoordinatorResponse()
 	op.compute(func() {
-		for _, key := range q.CoordinatorKeys {
-			response.Coordinators = append(response.Coordinators, find(key))
+		for _, key := range keys {
+			var answer kmsg.FindCoordinatorResponseCoordinator
+			switch {
+			case known && !op.permit.Demand(toDescribe, resource, key):
+				answer = noCoordinator(denied, denied.Description)
+			case failure != nil:
+				answer = *failure
+			default:
+				answer = coordinatorOf(m, op.client.listener.Name, topic, key)
+			}
+			answer.Key = key
+			response.Coordinators = append(response.Coordinators, answer)
 		}
 	})
+	if q.Version < firstFindWithManyKeys {
+		sole := &response.Coordinators[0]
+		response.ErrorCode, response.ErrorMessage, response.NodeID, response.Host, response.Port = sole.ErrorCode, sole.ErrorMessage, sole.NodeID, sole.Host, sole.Port
+	}
 	return response
 }
 
@@ -64,10 +77,12 @@ func noCoordinator(code *kerr.Error, message string) kmsg.FindCoordinatorRespons
 	return kmsg.FindCoordinatorResponseCoordinator{NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &message}
 }
 
-func coordinatorOf(m cluster.Map, topic, key string) kmsg.FindCoordinatorResponseCoordinator {
+func coordinatorOf(m cluster.Map, listener, topic, key string) kmsg.FindCoordinatorResponseCoordinator {
 	if t := m.ByName(topic); t != nil {
 		if b := m.Broker(m.Standing(t, cluster.PartitionOf(key, t.Partitions)).Leader); b != nil {
-			return kmsg.FindCoordinatorResponseCoordinator{NodeID: b.ID, Host: b.Host, Port: b.Port, ErrorMessage: new("")}
+			if at, listens := b.At(listener); listens {
+				return kmsg.FindCoordinatorResponseCoordinator{NodeID: b.ID, Host: at.Host, Port: at.Port, ErrorMessage: new("")}
+			}
 		}
 	}
 	return noCoordinator(kerr.CoordinatorNotAvailable, "Its partition of "+topic+" has no leader.")

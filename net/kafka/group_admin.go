@@ -20,9 +20,6 @@ const (
 	maxRepeats = 64
 	// maxGroupAnswers bounds a reply, since a request may name one large group many times.
 	maxGroupAnswers = 64 << 20
-
-	groupOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDelete |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 )
 
 var tooManyAnswers = cluster.Refuse(kerr.PolicyViolation,
@@ -54,6 +51,7 @@ func awaitGroups[O group.Operation](s *Server, op *controlOp, ids []string, oper
 			if answered += call.AnswerBytes; exhausted() {
 				call.Operation.Refuse(tooManyAnswers)
 			}
+			op.takeDenials(&call.Permit)
 			take(call.Operation.(O))
 		}
 		w.calls = w.calls[:0]
@@ -68,7 +66,7 @@ func awaitGroups[O group.Operation](s *Server, op *controlOp, ids []string, oper
 			repeats++
 		}
 		named[id] = true
-		call := &group.Call{Operation: operation(i), Waiter: w}
+		call := &group.Call{Operation: operation(i), Permit: op.client.permit(), Waiter: w}
 		if w.calls = append(w.calls, call); !exhausted() {
 			w.away++
 			s.groups.Submit(call)
@@ -84,7 +82,7 @@ func (s *Server) describeGroups(op *controlOp, q *kmsg.DescribeGroupsRequest) km
 	awaitGroups(s, op, q.Groups, func(i int) *group.Describe { return &group.Describe{Version: q.Version, Group: q.Groups[i]} },
 		func(d *group.Describe) {
 			if q.IncludeAuthorizedOperations && d.Response.ErrorCode == 0 {
-				d.Response.AuthorizedOperations = groupOperations
+				d.Response.AuthorizedOperations = op.permit.Operations(aGroup, d.Group)
 			}
 			response.Groups = append(response.Groups, d.Response)
 		})
@@ -97,7 +95,7 @@ func (s *Server) consumerGroupDescribe(op *controlOp, q *kmsg.ConsumerGroupDescr
 	awaitGroups(s, op, q.Groups, func(i int) *group.DescribeConsumers { return &group.DescribeConsumers{Group: q.Groups[i]} },
 		func(d *group.DescribeConsumers) {
 			if q.IncludeAuthorizedOperations && d.Response.ErrorCode == 0 {
-				d.Response.AuthorizedOperations = groupOperations
+				d.Response.AuthorizedOperations = op.permit.Operations(aGroup, d.Group)
 			}
 			response.Groups = append(response.Groups, d.Response)
 		})
@@ -120,6 +118,10 @@ func (s *Server) listGroups(op *controlOp, q *kmsg.ListGroupsRequest) kmsg.Respo
 	})
 	if response.ErrorCode != 0 {
 		response.Groups = nil
+	} else if !op.mayOnAll(toDescribe) {
+		op.compute(func() {
+			response.Groups = slices.DeleteFunc(response.Groups, func(g kmsg.ListGroupsResponseGroup) bool { return !op.permit.May(toDescribe, aGroup, g.Group) })
+		})
 	}
 	return response
 }
@@ -134,6 +136,10 @@ func (s *Server) deleteGroups(op *controlOp, q *kmsg.DeleteGroupsRequest) kmsg.R
 	})
 	response := kmsg.NewPtrDeleteGroupsResponse()
 	awaitGroups(s, op, q.Groups, func(i int) *group.Delete { return &group.Delete{Group: q.Groups[i]} },
-		func(d *group.Delete) { response.Groups = append(response.Groups, d.Response) })
+		func(d *group.Delete) {
+			if response.Groups = append(response.Groups, d.Response); d.Response.ErrorCode == 0 {
+				op.changed("deleted the group %q", d.Group)
+			}
+		})
 	return response
 }

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"pandad/group"
-	"pandad/net/conn"
 	"pandad/net/wire"
 	"pandad/reactor"
 )
@@ -29,9 +28,9 @@ type exchangeOf[T any] interface {
 }
 
 // coordinated is a row's serve function.
-func coordinated[T any, P exchangeOf[T]](s *Server, c *conn.Conn, header *wire.Header, body []byte) error {
+func coordinated[T any, P exchangeOf[T]](s *Server, c *client, header *wire.Header, body []byte) error {
 	op := new(groupOp[T, P])
-	op.call = group.Call{Operation: P(&op.operation), ClientID: header.ClientID, ClientHost: c.Host, Waiter: op}
+	op.call = group.Call{Operation: P(&op.operation), ClientID: header.ClientID, ClientHost: c.Host, Permit: c.permit(), Waiter: op}
 	request, _ := P(&op.operation).Messages()
 	heartbeat, _ := op.call.Operation.(*group.ConsumerHeartbeat)
 	if len(body) <= largeGroupRequest {
@@ -63,6 +62,10 @@ func coordinated[T any, P exchangeOf[T]](s *Server, c *conn.Conn, header *wire.H
 // OnAnswered encodes on the shard: the reply is in proportion to the request, or else mostly bytes to copy.
 func (op *groupOp[T, P]) OnAnswered() {
 	_, response := P(&op.operation).Messages()
+	if deletion, ok := op.call.Operation.(*group.DeleteOffsets); ok && deletion.Deleted > 0 {
+		op.changed("deleted %d offsets of the group %q", deletion.Deleted, deletion.Request.Group)
+	}
+	op.takeDenials(&op.call.Permit)
 	op.respond(response)
 }
 

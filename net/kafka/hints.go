@@ -12,11 +12,11 @@ import (
 
 // leaderHint returns the leader to name with an error (KIP-951), if any, and adds its address to endpoints.
 // hint is what the partition knew, which may be newer than what this shard has heard.
-func (s *Server) leaderHint(err *kerr.Error, hint partition.Hint, t *cluster.Topic, index int32, endpoints *[]wire.Endpoint) *wire.Leader {
+func (c *client) leaderHint(err *kerr.Error, hint partition.Hint, t *cluster.Topic, index int32, endpoints *[]wire.Endpoint) *wire.Leader {
 	if err != kerr.NotLeaderForPartition && err != kerr.FencedLeaderEpoch || t == nil {
 		return nil
 	}
-	m := s.node.Map()
+	m := c.server.node.Map()
 	if heard := m.Standing(t, index); hint.Leader < 0 || heard.Leader >= 0 && heard.Epoch > hint.Epoch {
 		hint = partition.Hint{Leader: heard.Leader, Epoch: heard.Epoch}
 	}
@@ -24,8 +24,12 @@ func (s *Server) leaderHint(err *kerr.Error, hint partition.Hint, t *cluster.Top
 	if b == nil || err == kerr.NotLeaderForPartition && b == m.Self() {
 		return nil
 	}
+	at, listens := b.At(c.listener.Name)
+	if !listens {
+		return nil
+	}
 	if !slices.ContainsFunc(*endpoints, func(e wire.Endpoint) bool { return e.ID == b.ID }) {
-		*endpoints = append(*endpoints, wire.Endpoint{ID: b.ID, Host: b.Host, Port: b.Port, Rack: b.Rack})
+		*endpoints = append(*endpoints, wire.Endpoint{ID: b.ID, Host: at.Host, Port: at.Port, Rack: b.Rack})
 	}
 	return &wire.Leader{ID: b.ID, Epoch: hint.Epoch}
 }

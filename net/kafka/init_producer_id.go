@@ -14,6 +14,10 @@ const firstInitWithProducerFenced = 4
 func (s *Server) initProducerID(op *controlOp, q *kmsg.InitProducerIDRequest) kmsg.Response {
 	response := &kmsg.InitProducerIDResponse{ProducerID: -1, ProducerEpoch: -1}
 	switch {
+	case q.TransactionalID != nil && !op.permit.Demand(toWrite, aTransaction, *q.TransactionalID):
+		response.ErrorCode = kerr.TransactionalIDAuthorizationFailed.Code
+	case q.TransactionalID == nil && !op.permit.MayAny(toWrite, aTopic) && !op.mayOnCluster(kmsg.ACLOperationIdempotentWrite):
+		response.ErrorCode = kerr.ClusterAuthorizationFailed.Code
 	case (q.ProducerID == -1) != (q.ProducerEpoch == -1), q.TransactionalID != nil && *q.TransactionalID == "":
 		response.ErrorCode = kerr.InvalidRequest.Code
 	case q.TransactionalID != nil:

@@ -17,6 +17,10 @@ var resourceTypes = []kmsg.ConfigResourceType{
 
 func (s *Server) listConfigResources(op *controlOp, q *kmsg.ListConfigResourcesRequest) kmsg.Response {
 	response, image := kmsg.NewPtrListConfigResourcesResponse(), s.node.Image()
+	if !op.mayOnCluster(toDescribeConfigs) {
+		response.ErrorCode = clusterDenied.Code.Code
+		return response
+	}
 	if slices.ContainsFunc(q.ResourceTypes, func(kind int8) bool { return !slices.Contains(resourceTypes, kmsg.ConfigResourceType(kind)) }) {
 		response.ErrorCode = kerr.UnsupportedVersion.Code
 		return response

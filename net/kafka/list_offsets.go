@@ -21,12 +21,12 @@ func (s *Server) listOffsets(op *controlOp, q *kmsg.ListOffsetsRequest) kmsg.Res
 	response := kmsg.NewPtrListOffsetsResponse()
 	var questions []question
 	image := s.node.Image()
-	op.compute(func() { questions = offsetQuestions(image, q, response) })
+	op.compute(func() { questions = op.offsetQuestions(image, q, response) })
 	s.awaitAnswers(op, questions)
 	return response
 }
 
-func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) []question {
+func (op *controlOp) offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response *kmsg.ListOffsetsResponse) []question {
 	// A name may be megabytes long, so it is not hashed for each partition.
 	byTopic := map[string]map[int32]int{}
 	for _, t := range q.Topics {
@@ -41,7 +41,7 @@ func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response 
 	}
 	var questions []question
 	for _, t := range q.Topics {
-		topic, mentions := image.ByName(t.Topic), byTopic[t.Topic]
+		topic, mentions := op.target(image, toDescribe, t.Topic), byTopic[t.Topic]
 		answers := make([]kmsg.ListOffsetsResponseTopicPartition, 0, len(t.Partitions))
 		for _, asked := range t.Partitions {
 			if mentions[asked.Partition] == 0 {
@@ -51,6 +51,8 @@ func offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRequest, response 
 			answer := &answers[len(answers)-1]
 			first, known := firstVersionFor[asked.Timestamp]
 			switch {
+			case topic.absent == topicDenied.Code:
+				answer.ErrorCode = topicDenied.Code.Code
 			case mentions[asked.Partition] > 1:
 				answer.ErrorCode, mentions[asked.Partition] = kerr.InvalidRequest.Code, 0
 			case asked.Timestamp < 0 && (!known || q.Version < first):

@@ -15,16 +15,8 @@ import (
 
 // Metadata, versions 0 to 13. Unlike Kafka's, the reply that creates a topic automatically already describes it.
 
-const (
-	// largeImage is the number of partitions above which a reply that may list them all is built off the shard.
-	largeImage = 500
-
-	// Without an authorizer, every operation that applies to the resource is allowed.
-	commonOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe |
-		1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
-	topicOperations   = commonOperations | 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDelete
-	clusterOperations = commonOperations | 1<<kmsg.ACLOperationClusterAction | 1<<kmsg.ACLOperationIdempotentWrite
-)
+// largeImage is the number of partitions above which a reply that may list them all is built off the shard.
+const largeImage = 500
 
 // askedTopics is what a request asks for, each once. As in Kafka, names are ignored if there are ids.
 type askedTopics struct {
@@ -32,6 +24,8 @@ type askedTopics struct {
 	ids     []cluster.ID
 	names   []string
 	invalid bool
+	// denied are the names that the caller may not describe, and uncreatable those that it may not create.
+	denied, uncreatable []string
 }
 
 func askedIn(q *kmsg.MetadataRequest) askedTopics {
@@ -58,21 +52,30 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	image := s.node.Image()
 	var asked askedTopics
 	var missing []cluster.NewTopic
+	creates := s.node.Settings.AutoCreateTopics && (q.Version < 4 || q.AllowAutoTopicCreation)
 	op.compute(func() {
 		asked = askedIn(q)
-		for _, name := range asked.names {
-			if image.ByName(name) == nil {
+		asked.names = slices.DeleteFunc(asked.names, func(name string) bool {
+			switch {
+			case !op.permit.Demand(toDescribe, aTopic, name):
+				asked.denied = append(asked.denied, name)
+			case image.ByName(name) != nil:
+				return false
+			case creates && !op.mayOnAll(toCreate) && !op.permit.Demand(toCreate, aTopic, name):
+				asked.uncreatable = append(asked.uncreatable, name)
+			default:
 				missing = append(missing, s.automaticTopic(name))
+				return false
 			}
-		}
+			return true
+		})
 	})
 	if asked.invalid {
 		return invalidMetadata(q)
 	}
-	creatable := slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil })
-	if creatable && s.node.Settings.AutoCreateTopics && (q.Version < 4 || q.AllowAutoTopicCreation) {
+	if creates && slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil }) {
 		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
-		s.awaitCreated(op.Flow, missing)
+		s.awaitCreated(op, missing)
 		image = s.node.Image()
 	}
 
@@ -83,7 +86,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	op.large = op.large || listed > largeImage
 	response := kmsg.NewPtrMetadataResponse()
 	m := s.node.Map()
-	op.compute(func() { describe(response, q, m, &asked, missing) })
+	op.compute(func() { op.describe(response, q, m, &asked, missing) })
 	return response
 }
 
@@ -120,36 +123,46 @@ func (a *askedTopics) partitionsIn(image *cluster.Image) int {
 	return total
 }
 
-func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluster.Map, asked *askedTopics, missing []cluster.NewTopic) {
+func (op *controlOp) describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluster.Map, asked *askedTopics, missing []cluster.NewTopic) {
 	image := m.Image
 	listed := m.LiveBrokers()
 	allAlive := len(listed) == len(m.Brokers())
 	if len(listed) <= len(m.Brokers())/2 { // it may be this broker that is cut off, and clients forget those not listed
 		listed = m.Brokers()
 	}
+	var unlisted []int32
 	for _, b := range listed {
-		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: b.Host, Port: b.Port, Rack: rackOf(b)})
+		if at, listens := b.At(op.client.listener.Name); listens {
+			response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.ID, Host: at.Host, Port: at.Port, Rack: rackOf(b)})
+		} else {
+			unlisted = append(unlisted, b.ID)
+		}
 	}
 	response.ClusterID, response.ControllerID = new(image.ClusterID()), image.Self().ID // any broker takes admin requests
 	if q.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = clusterOperations
+		response.AuthorizedOperations = op.clusterOperations()
 	}
 	add := func(name *string, id cluster.ID, err *kerr.Error) *kmsg.MetadataResponseTopic {
 		described := topicMetadata(name, id, err)
 		described.IsInternal = name != nil && cluster.IsInternal(*name)
-		if q.IncludeTopicAuthorizedOperations && name != nil {
-			described.AuthorizedOperations = topicOperations
+		if q.IncludeTopicAuthorizedOperations && name != nil && err != kerr.TopicAuthorizationFailed {
+			described.AuthorizedOperations = op.permit.Operations(aTopic, *name)
 		}
 		response.Topics = append(response.Topics, described)
 		return &response.Topics[len(response.Topics)-1]
 	}
 
 	for _, id := range asked.ids {
-		if image.ByID(id) == nil {
+		if t := image.ByID(id); t == nil {
 			add(nil, id, kerr.UnknownTopicID)
+		} else if !op.permit.Demand(toDescribe, aTopic, t.Name) {
+			add(nil, id, kerr.TopicAuthorizationFailed)
 		}
 	}
 	for _, t := range asked.topicsIn(image) {
+		if !op.permit.May(toDescribe, aTopic, t.Name) {
+			continue
+		}
 		partitions := make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
 		for i := range partitions {
 			now, described := m.Standing(t, int32(i)), &partitions[i]
@@ -159,6 +172,8 @@ func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluste
 			}
 			if now.Leader < 0 {
 				described.ErrorCode = kerr.LeaderNotAvailable.Code
+			} else if slices.Contains(unlisted, now.Leader) {
+				described.Leader, described.ErrorCode = -1, kerr.ListenerNotFound.Code
 			}
 		}
 		add(&t.Name, t.ID, nil).Partitions = partitions
@@ -173,6 +188,12 @@ func describe(response *kmsg.MetadataResponse, q *kmsg.MetadataRequest, m cluste
 		if image.ByName(name) == nil {
 			add(&name, cluster.ID{}, cmp.Or(refusals[name], kerr.UnknownTopicOrPartition))
 		}
+	}
+	for _, name := range asked.uncreatable {
+		add(&name, cluster.ID{}, kerr.TopicAuthorizationFailed)
+	}
+	for _, name := range asked.denied {
+		add(&name, cluster.ID{}, kerr.TopicAuthorizationFailed).IsInternal = false
 	}
 }
 

@@ -16,7 +16,10 @@ func (s *Server) offsetForLeaderEpoch(op *controlOp, q *kmsg.OffsetForLeaderEpoc
 	image := s.node.Image()
 	op.compute(func() {
 		for _, t := range q.Topics {
-			topic := image.ByName(t.Topic)
+			topic := found(image.ByName(t.Topic))
+			if !op.mayOnAll(kmsg.ACLOperationClusterAction) {
+				topic = op.target(image, toDescribe, t.Topic)
+			}
 			answers := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(t.Partitions))
 			for i, asked := range t.Partitions {
 				answer := &answers[i]

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"pandad/cluster/access"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"pandad/cluster"
@@ -35,6 +37,7 @@ const (
 type produceOp struct {
 	conn.Exchange
 	server  *Server
+	client  *client
 	header  wire.Header
 	request wire.ProduceRequest
 	// items has one element for each of the request's partitions. Each is written by the shard that owns it.
@@ -68,16 +71,18 @@ const (
 	stepAppended
 )
 
-func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
+func (s *Server) produce(c *client, header *wire.Header, body []byte) error {
 	op := s.produces.Get()
-	op.server, op.header = s, *header
+	op.server, op.client, op.header = s, c, *header
 	if err := op.request.Decode(body, header.Version); err != nil {
 		op.recycle()
 		return err
 	}
 	c.Begin(&op.Exchange, op)
 	op.Charge(heapPerPartition * (len(op.request.Topics) + len(op.request.Partitions)))
-	op.split()
+	permit := c.permit()
+	op.split(&permit)
+	c.noteDenials(header.Key, &permit)
 	op.away = len(op.legs)
 	for _, leg := range op.legs {
 		s.produceLegs.filling[leg.owner.Shard.ID] = nil
@@ -90,27 +95,27 @@ func (s *Server) produce(c *conn.Conn, header *wire.Header, body []byte) error {
 }
 
 // refusal returns the error for a request that is wrong as a whole.
-func (op *produceOp) refusal() *kerr.Error {
+func (op *produceOp) refusal(permit *access.Permit) *kerr.Error {
 	q := &op.request
-	if q.TransactionalID == nil && slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
+	if slices.ContainsFunc(q.Partitions, func(p wire.ProducePartition) bool {
 		batch, ok := record.Next(p.Records)
 		return ok && batch.Transactional()
-	}) {
+	}) && (q.TransactionalID == nil || !permit.Demand(toWrite, aTransaction, q.TransactionalID)) {
 		return kerr.TransactionalIDAuthorizationFailed
 	}
 	return nil
 }
 
-func (op *produceOp) split() {
+func (op *produceOp) split(permit *access.Permit) {
 	s, q := op.server, &op.request
 	op.items = slices.Grow(op.items, len(q.Partitions))[:len(q.Partitions)]
-	refusal, next := op.refusal(), 0
+	refusal, next := op.refusal(permit), 0
 	var owner partition.Owner
 	if q.TransactionalID != nil {
 		owner = partition.OwnerOf(q.TransactionalID)
 	}
 	for _, named := range q.Topics {
-		topic, unknown := s.topic(op.header.Version, named.Name, named.ID)
+		topic, unknown := s.topic(permit, toWrite, op.header.Version, named.Name, named.ID)
 		for range named.Partitions {
 			item, sent := &op.items[next], &q.Partitions[next]
 			next++
@@ -209,7 +214,7 @@ func (op *produceOp) respond() {
 		op.Reply(nil)
 		return
 	}
-	var w wire.ProduceResponse
+	w := wire.ProduceResponse{ThrottleMillis: op.client.throttle(access.Produce, 0)}
 	w.Begin(op.reply[0].Bytes, &op.header, len(q.Topics))
 	next := 0
 	for _, named := range q.Topics {
@@ -223,7 +228,7 @@ func (op *produceOp) respond() {
 				Index: q.Partitions[next].Index, Err: forOldClients(item.Rejection.Code, op.header.Version < firstStorageErrorProduce),
 				BaseOffset: item.BaseOffset, LogAppendTime: item.LogAppendTime, LogStartOffset: item.LogStartOffset,
 				RecordErrors: item.Rejection.Records, Message: item.Rejection.Message,
-				Leader: op.server.leaderHint(item.Rejection.Code, item.Hint, item.topic, item.index, &w.Endpoints),
+				Leader: op.client.leaderHint(item.Rejection.Code, item.Hint, item.topic, item.index, &w.Endpoints),
 			})
 			next++
 		}
@@ -249,7 +254,7 @@ func (op *produceOp) Finish() {
 }
 
 func (op *produceOp) recycle() {
-	op.times = ownerTimes{}
+	op.client, op.times = nil, ownerTimes{}
 	s := op.server
 	for _, leg := range op.legs {
 		leg.items = recycled(leg.items)

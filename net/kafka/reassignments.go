@@ -11,6 +11,7 @@ import (
 // Unlike Kafka's, UnregisterBroker first moves the broker's replicas away.
 
 func (s *Server) alterPartitionReassignments(op *controlOp, q *kmsg.AlterPartitionAssignmentsRequest) kmsg.Response {
+	response := kmsg.NewPtrAlterPartitionAssignmentsResponse()
 	var asked askedPartitions[[]int32]
 	var moves []cluster.Reassignment
 	op.compute(func() {
@@ -26,17 +27,25 @@ func (s *Server) alterPartitionReassignments(op *controlOp, q *kmsg.AlterPartiti
 			}
 		}
 	})
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
-		c.AwaitReassign(f, moves, !q.AllowReplicationFactorChange)
-	})
-	response := kmsg.NewPtrAlterPartitionAssignmentsResponse()
-	response.AllowReplicationFactorChange = q.AllowReplicationFactorChange || len(q.Topics) == 0
+	if op.mayOnCluster(toAlter) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+			c.AwaitReassign(f, moves, !q.AllowReplicationFactorChange)
+		})
+		response.AllowReplicationFactorChange = q.AllowReplicationFactorChange || len(q.Topics) == 0
+	} else {
+		response.ErrorCode, response.ErrorMessage = errorOf(clusterDenied)
+		for i := range moves {
+			moves[i].Refusal = clusterDenied
+		}
+	}
 	op.compute(func() {
 		for _, t := range asked.topics {
 			answers := make([]kmsg.AlterPartitionAssignmentsResponseTopicPartition, len(t.indexes))
 			for i := range answers {
 				answers[i].Partition = moves[i].Partition
-				answers[i].ErrorCode, answers[i].ErrorMessage = errorOf(moves[i].Refusal)
+				if answers[i].ErrorCode, answers[i].ErrorMessage = errorOf(moves[i].Refusal); moves[i].Refusal == nil {
+					op.changed("reassigned partition %d of the topic %q to %v", moves[i].Partition, t.name, moves[i].Replicas)
+				}
 			}
 			moves = moves[len(answers):]
 			response.Topics = append(response.Topics, kmsg.AlterPartitionAssignmentsResponseTopic{Topic: t.name, Partitions: answers})
@@ -47,6 +56,10 @@ func (s *Server) alterPartitionReassignments(op *controlOp, q *kmsg.AlterPartiti
 
 func (s *Server) listPartitionReassignments(op *controlOp, q *kmsg.ListPartitionReassignmentsRequest) kmsg.Response {
 	response, image := kmsg.NewPtrListPartitionReassignmentsResponse(), s.node.Image()
+	if !op.mayOnCluster(toDescribe) {
+		response.ErrorCode, response.ErrorMessage = errorOf(clusterDenied)
+		return response
+	}
 	op.large = op.large || q.Topics == nil && image.Partitions > largeImage
 	op.compute(func() {
 		for _, t := range existingPartitions(image, q.Topics) {
@@ -68,9 +81,12 @@ func (s *Server) listPartitionReassignments(op *controlOp, q *kmsg.ListPartition
 }
 
 func (s *Server) unregisterBroker(op *controlOp, q *kmsg.UnregisterBrokerRequest) kmsg.Response {
-	response := kmsg.NewPtrUnregisterBrokerResponse()
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
-		response.ErrorCode, response.ErrorMessage = errorOf(c.AwaitDecommission(f, q.BrokerID))
-	})
+	response, why := kmsg.NewPtrUnregisterBrokerResponse(), clusterDenied
+	if op.mayOnCluster(toAlter) {
+		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { why = c.AwaitDecommission(f, q.BrokerID) })
+	}
+	if response.ErrorCode, response.ErrorMessage = errorOf(why); why == nil {
+		op.changed("decommissioned broker %d", q.BrokerID)
+	}
 	return response
 }

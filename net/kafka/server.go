@@ -7,16 +7,17 @@ package kafka
 
 import (
 	"cmp"
-	"encoding/binary"
-	"fmt"
 	"slices"
+
+	"pandad/cluster/access"
+	"pandad/net/admin/status"
+	"pandad/net/audit"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster"
 	"pandad/group"
-	"pandad/net/conn"
 	"pandad/net/wire"
 	"pandad/reactor"
 	"pandad/reactor/meter"
@@ -24,7 +25,7 @@ import (
 	"pandad/txn"
 )
 
-// Server is one shard's conn.Protocol.
+// Server is what the clients of one shard share.
 type Server struct {
 	shard        *shard.Shard
 	node         *cluster.Node
@@ -41,10 +42,24 @@ type Server struct {
 	sessions    sessions
 	large       largeTurns
 	slowest     meter.Recent[slowRequest]
+	buckets     buckets
+	audited     audit.Ration
+	counts      status.Access
 }
 
-// NewServer returns the server of node's shard.
-func NewServer(node *cluster.Node, groups *group.Service, transactions *txn.Service) *Server {
+// NewServers returns a server for each node, before the start.
+func NewServers(nodes []*cluster.Node, groups []*group.Service, transactions []*txn.Service) []*Server {
+	servers, all := make([]*Server, len(nodes)), make([]*buckets, len(nodes))
+	for id, node := range nodes {
+		s := newServer(node, groups[id], transactions[id])
+		servers[id], all[id] = s, &s.buckets
+		s.buckets.init(s.shard, all)
+		node.Observe(func([]*cluster.Topic) { s.buckets.follow(node.Image().Access.Quotas) }, func(cluster.ID) {})
+	}
+	return servers
+}
+
+func newServer(node *cluster.Node, groups *group.Service, transactions *txn.Service) *Server {
 	s := node.Shard
 	var apis []servedAPI
 	for _, row := range apiTable() {
@@ -64,7 +79,7 @@ type api struct {
 	minVersion, maxVersion int16
 	// frameLimit bounds a request. Decoding a control request takes up to about 100 times its size.
 	frameLimit int
-	serve      func(s *Server, c *conn.Conn, header *wire.Header, body []byte) error
+	serve      func(s *Server, c *client, header *wire.Header, body []byte) error
 }
 
 type servedAPI struct {
@@ -101,6 +116,8 @@ func apiTable() []api {
 		{kmsg.ListGroups, 0, 5, smallFrame, control((*Server).listGroups)},
 		{kmsg.DeleteGroups, 0, 3, keysFrame, control((*Server).deleteGroups)},
 		{kmsg.ApiVersions, 0, 5, smallFrame, control((*Server).apiVersions)},
+		{kmsg.SASLHandshake, 0, 1, greetingFrame, control((*Server).saslHandshake)},
+		{kmsg.SASLAuthenticate, 0, 2, tokenFrame, control((*Server).saslAuthenticate)},
 		{kmsg.CreateTopics, 2, 7, topicsFrame, control((*Server).createTopics)},
 		{kmsg.DeleteTopics, 1, 6, topicsFrame, control((*Server).deleteTopics)},
 		{kmsg.InitProducerID, 0, 5, smallFrame, control((*Server).initProducerID)},
@@ -119,55 +136,21 @@ func (s *Server) api(key int16) *servedAPI {
 	return nil
 }
 
-// FrameLimit returns the limit of the API whose key is these two bytes.
-func (s *Server) FrameLimit(first, second byte) int {
-	if found := s.api(int16(first)<<8 | int16(second)); found != nil {
-		return found.frameLimit
-	}
-	return 0
-}
-
-// Pipelines lets produces overlap each other's flushes. Any other request sees the effects of all before it.
-func (*Server) Pipelines(frame []byte) bool {
-	return kmsg.Key(binary.BigEndian.Uint16(frame)) == kmsg.Produce
-}
-
-// Serve starts on one request.
-func (s *Server) Serve(c *conn.Conn, frame []byte) error {
-	header := &s.header
-	var body []byte
-	var err error
-	if *header, body, err = wire.ParseHeader(frame); err != nil {
-		return err
-	}
-	c.Client.Set(header.ClientID)
-	switch found := s.api(header.Key); {
-	case found.minVersion <= header.Version && header.Version <= found.maxVersion:
-		err = found.serve(s, c, header, body)
-	case found.key == kmsg.ApiVersions:
-		s.refuseAPIVersions(c, header, &found.api)
-	default:
-		err = wire.ErrUnsupportedVersion
-	}
-	if err != nil {
-		return requestError(header, err)
-	}
-	return nil
-}
-
-func requestError(header *wire.Header, err error) error {
-	return fmt.Errorf("%s v%d from client %.64q: %w", kmsg.NameForKey(header.Key), header.Version, header.ClientID, err)
-}
-
-// topic returns the topic that a Produce or Fetch names, or nil and the error for its partitions.
-func (s *Server) topic(version int16, name []byte, id wire.TopicID) (*cluster.Topic, *kerr.Error) {
+// topic returns the topic that a Produce or Fetch names, if the caller may use it, and the error for a partition that it lacks.
+func (s *Server) topic(permit *access.Permit, operation kmsg.ACLOperation, version int16, name []byte, id wire.TopicID) (*cluster.Topic, *kerr.Error) {
+	var t *cluster.Topic
+	var allowed bool
 	if !wire.UsesTopicIDs(version) {
-		return s.node.Image().ByNameBytes(name), kerr.UnknownTopicOrPartition
+		t, allowed = s.node.Image().ByNameBytes(name), permit.Demand(operation, aTopic, name)
+	} else if t = s.node.Image().ByID(id); t != nil {
+		allowed = permit.Demand(operation, aTopic, t.Name)
+	} else {
+		return nil, kerr.UnknownTopicID
 	}
-	if t := s.node.Image().ByID(id); t != nil {
-		return t, kerr.UnknownTopicOrPartition
+	if !allowed {
+		return nil, kerr.TopicAuthorizationFailed
 	}
-	return nil, kerr.UnknownTopicID
+	return t, kerr.UnknownTopicOrPartition
 }
 
 // movedSince returns the current form of topic, if code may only mean that a partition has moved to another shard.

@@ -73,6 +73,7 @@ func (s *Server) observe(key int16, e *conn.Exchange, owner ownerTimes) {
 
 // Describe adds copies of the server's counters to into.
 func (s *Server) Describe(into *status.Shard) {
+	into.Access = s.counts
 	for _, a := range s.apis {
 		if a.timings.total.Count() == 0 {
 			continue

@@ -20,24 +20,27 @@ func (s *Server) describeTransactions(op *controlOp, q *kmsg.DescribeTransaction
 	response, listed := kmsg.NewPtrDescribeTransactionsResponse(), 0
 	for _, id := range q.TransactionalIDs {
 		answer := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id}
-		d, why := s.transactions.AwaitDescribe(op.Flow, id)
+		d, why := txn.Description{}, kerr.TransactionalIDAuthorizationFailed
+		if op.AwaitTurn(); op.permit.Demand(toDescribe, aTransaction, id) {
+			d, why = s.transactions.AwaitDescribe(op.Flow, id)
+		}
 		if listed += len(d.Partitions); listed > maxPartitions {
 			why = kerr.PolicyViolation
 		}
 		if answer.ErrorCode = errorCode(why); why == nil {
 			answer.State, answer.TimeoutMillis, answer.StartTimestamp = d.State, d.TimeoutMillis, d.StartedAt
 			answer.ProducerID, answer.ProducerEpoch = d.Producer.ID, d.Producer.Epoch
-			answer.Topics = s.topicsOf(&d)
+			answer.Topics = s.topicsOf(op, &d)
 		}
 		response.TransactionStates = append(response.TransactionStates, answer)
 	}
 	return response
 }
 
-func (s *Server) topicsOf(d *txn.Description) (topics []kmsg.DescribeTransactionsResponseTransactionStateTopic) {
+func (s *Server) topicsOf(op *controlOp, d *txn.Description) (topics []kmsg.DescribeTransactionsResponseTransactionStateTopic) {
 	for _, at := range d.Partitions {
 		t := s.node.Image().ByID(at.Topic)
-		if t == nil {
+		if t == nil || !op.permit.May(toDescribe, aTopic, t.Name) {
 			continue
 		}
 		if len(topics) == 0 || topics[len(topics)-1].Topic != t.Name {
@@ -70,7 +73,7 @@ func (s *Server) listTransactions(op *controlOp, q *kmsg.ListTransactionsRequest
 			_, inState := slices.BinarySearch(states, d.State)
 			_, ofProducer := slices.BinarySearch(q.ProducerIDFilters, d.Producer.ID)
 			if (inState || len(states) == 0) && (ofProducer || len(q.ProducerIDFilters) == 0) &&
-				(q.DurationFilterMillis < 0 || now-d.StartedAt > q.DurationFilterMillis) && matches(d.ID) {
+				(q.DurationFilterMillis < 0 || now-d.StartedAt > q.DurationFilterMillis) && op.permit.May(toDescribe, aTransaction, d.ID) && matches(d.ID) {
 				response.TransactionStates = append(response.TransactionStates,
 					kmsg.ListTransactionsResponseTransactionState{TransactionalID: d.ID, ProducerID: d.Producer.ID, TransactionState: d.State})
 			}
@@ -82,6 +85,7 @@ func (s *Server) listTransactions(op *controlOp, q *kmsg.ListTransactionsRequest
 func (s *Server) writeTxnMarkers(op *controlOp, q *kmsg.WriteTxnMarkersRequest) kmsg.Response {
 	response, image := kmsg.NewPtrWriteTxnMarkersResponse(), s.node.Image()
 	var questions []question
+	allowed := op.mayOnAll(kmsg.ACLOperationClusterAction) || op.mayOnCluster(toAlter)
 	op.compute(func() {
 		for _, m := range q.Markers {
 			abort := func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
@@ -93,9 +97,13 @@ func (s *Server) writeTxnMarkers(op *controlOp, q *kmsg.WriteTxnMarkersRequest) 
 			marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
 			for _, t := range m.Topics {
 				answers := make([]kmsg.WriteTxnMarkersResponseMarkerTopicPartition, len(t.Partitions))
+				topic := target{nil, clusterDenied.Code}
+				if allowed {
+					topic = found(image.ByName(t.Topic))
+				}
 				for i, index := range t.Partitions {
 					answers[i].Partition = index
-					questions = append(questions, question{image.ByName(t.Topic), index, abort, &answers[i].ErrorCode})
+					questions = append(questions, question{topic, index, abort, &answers[i].ErrorCode})
 				}
 				marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: t.Topic, Partitions: answers})
 			}
@@ -106,5 +114,12 @@ func (s *Server) writeTxnMarkers(op *controlOp, q *kmsg.WriteTxnMarkersRequest) 
 		op.leaveLargeTurn()
 	}
 	s.awaitAnswers(op, questions)
+	for _, m := range response.Markers {
+		for _, t := range m.Topics {
+			if slices.ContainsFunc(t.Partitions, func(p kmsg.WriteTxnMarkersResponseMarkerTopicPartition) bool { return p.ErrorCode == 0 }) {
+				op.changed("aborted the transaction of producer %d in the topic %q", m.ProducerID, t.Topic)
+			}
+		}
+	}
 	return response
 }

@@ -45,18 +45,23 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 	response, image := kmsg.NewPtrAddPartitionsToTxnResponse(), s.node.Image()
 	var partitions []replica.Address
 	var why *kerr.Error
+	allowed := op.permit.Demand(toWrite, aTransaction, q.TransactionalID)
 	op.compute(func() {
 		var asked askedPartitions[struct{}]
 		for _, t := range q.Topics {
 			asked.topic(t.Topic).add(struct{}{}, t.Partitions...)
 		}
 		for _, t := range asked.topics {
-			topic, answers := image.ByName(t.name), make([]kmsg.AddPartitionsToTxnResponseTopicPartition, len(t.indexes))
+			named, answers := target{nil, kerr.TransactionalIDAuthorizationFailed}, make([]kmsg.AddPartitionsToTxnResponseTopicPartition, len(t.indexes))
+			if allowed {
+				named = op.target(image, toWrite, t.name)
+			}
+			topic := named.topic
 			for i, index := range t.indexes {
 				if answers[i].Partition = index; topic.Has(index) {
 					partitions = append(partitions, replica.Address{Topic: topic.ID, Partition: index})
 				} else {
-					answers[i].ErrorCode, why = kerr.UnknownTopicOrPartition.Code, kerr.OperationNotAttempted
+					answers[i].ErrorCode, why = named.absent.Code, kerr.OperationNotAttempted
 				}
 			}
 			response.Topics = append(response.Topics, kmsg.AddPartitionsToTxnResponseTopic{Topic: t.name, Partitions: answers})
@@ -68,7 +73,7 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 	if op.large {
 		op.leaveLargeTurn()
 	}
-	if why == nil {
+	if why == nil && allowed {
 		why = s.transactions.AwaitAdd(op.Flow, q.TransactionalID, txn.Producer{ID: q.ProducerID, Epoch: q.ProducerEpoch}, partitions)
 	}
 	for _, t := range response.Topics {
@@ -81,7 +86,11 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 
 func (s *Server) addOffsetsToTxn(op *controlOp, q *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 	why := kerr.CoordinatorNotAvailable
-	if s.awaitInternalTopic(op.Flow, cluster.OffsetsTopic) == nil {
+	if !op.permit.Demand(toWrite, aTransaction, q.TransactionalID) {
+		why = kerr.TransactionalIDAuthorizationFailed
+	} else if !op.permit.Demand(toRead, aGroup, q.Group) {
+		why = kerr.GroupAuthorizationFailed
+	} else if s.awaitInternalTopic(op.Flow, cluster.OffsetsTopic) == nil {
 		if t := s.node.Image().ByName(cluster.OffsetsTopic); t != nil {
 			at := replica.Address{Topic: t.ID, Partition: cluster.PartitionOf(q.Group, t.Partitions)}
 			why = s.transactions.AwaitAdd(op.Flow, q.TransactionalID, txn.Producer{ID: q.ProducerID, Epoch: q.ProducerEpoch}, []replica.Address{at})
@@ -91,6 +100,9 @@ func (s *Server) addOffsetsToTxn(op *controlOp, q *kmsg.AddOffsetsToTxnRequest) 
 }
 
 func (s *Server) endTxn(op *controlOp, q *kmsg.EndTxnRequest) kmsg.Response {
+	if !op.permit.Demand(toWrite, aTransaction, q.TransactionalID) {
+		return &kmsg.EndTxnResponse{ErrorCode: kerr.TransactionalIDAuthorizationFailed.Code, ProducerID: -1, ProducerEpoch: -1}
+	}
 	next, why := s.transactions.AwaitEnd(op.Flow, q.TransactionalID, txn.Producer{ID: q.ProducerID, Epoch: q.ProducerEpoch}, q.Commit, q.Version >= firstEndOfVersion2)
 	return &kmsg.EndTxnResponse{ErrorCode: fencedCode(why, q.Version < firstWithProducerFenced), ProducerID: next.ID, ProducerEpoch: next.Epoch}
 }

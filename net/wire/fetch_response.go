@@ -47,6 +47,8 @@ type EpochEnd struct {
 // FetchResponse encodes one response around its records, which it never copies: Begin, then Topic and its
 // Partition calls for each topic, then End.
 type FetchResponse struct {
+	// ThrottleMillis is set before Begin.
+	ThrottleMillis int32
 	topicWriter
 	spliced int
 }
@@ -56,7 +58,7 @@ type FetchResponse struct {
 func (w *FetchResponse) Begin(dst []byte, h *Header, err *kerr.Error, sessionID int32, topics int) {
 	w.beginFrame(dst, h)
 	w.spliced = 0
-	w.int32(notThrottled)
+	w.int32(w.ThrottleMillis)
 	if w.version >= firstSessionVersion {
 		w.errorCode(err)
 		w.int32(sessionID)

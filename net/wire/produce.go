@@ -65,7 +65,10 @@ type ProduceResult struct {
 }
 
 // ProduceResponse encodes one response: Begin, then Topic and its Partition calls for each topic, then End.
-type ProduceResponse struct{ topicWriter }
+type ProduceResponse struct {
+	ThrottleMillis int32
+	topicWriter
+}
 
 // Begin starts, at the end of dst, the frame that answers h with that many topics.
 func (w *ProduceResponse) Begin(dst []byte, h *Header, topics int) {
@@ -102,6 +105,6 @@ func (w *ProduceResponse) Partition(p *ProduceResult) {
 
 // End returns dst extended by the whole frame, its size included.
 func (w *ProduceResponse) End() []byte {
-	w.int32(notThrottled)
+	w.int32(w.ThrottleMillis)
 	return w.endFrame(0, firstProduceWithLeaders)
 }

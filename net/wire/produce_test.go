@@ -1,10 +1,11 @@
 package wire
 
 import (
-	"pandad/storage/record"
 	"slices"
 	"strings"
 	"testing"
+
+	"pandad/storage/record"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"

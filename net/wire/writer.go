@@ -10,9 +10,6 @@ import (
 // null is the length of an absent string or array.
 const null = -1
 
-// notThrottled is the throttle time of every response: the broker has no quotas.
-const notThrottled = 0
-
 type writer struct {
 	out      []byte
 	flexible bool

@@ -58,7 +58,7 @@ func (d *Decoder) records(b Batch) ([]byte, error) {
 func (d *Decoder) drain(stream io.Reader) error {
 	for {
 		// A whole lz4 block of the usual size fits, which spares its reader a copy.
-		room, err := d.scratch.room(min(minScratch, MaxDecompressedBytes-len(d.scratch.data)))
+		room, err := d.scratch.room(min(minScratch, d.scratch.limit()-len(d.scratch.data)))
 		if err != nil {
 			return err
 		}
@@ -214,7 +214,7 @@ func (d *Decoder) decodeZstd(src []byte) (err error) {
 	if err = header.Decode(src); err != nil {
 		return err
 	}
-	if header.FrameContentSize > MaxDecompressedBytes {
+	if header.FrameContentSize > uint64(d.scratch.limit()) {
 		return errTooLarge
 	}
 	if d.zstd == nil {

@@ -19,6 +19,8 @@ type Rules struct {
 	AllowZstd       bool  // the request is Produce version 7 or later
 	RequireKeys     bool  // cleanup.policy has compact
 	MaxRecordBytes  int   // max.decompressed.message.bytes; 0 is no limit
+	// MaxInflated, unless it is 0, gives up on a batch that decompresses to more.
+	MaxInflated int
 	// Recompress says that compression.type is Codec, and not the producer's.
 	Recompress bool
 	Codec      Codec
@@ -32,6 +34,8 @@ type Rejection struct {
 	Records []RecordError
 	// Unframed says that the data is not one batch of this format, so that the fault is the request's.
 	Unframed bool
+	// Inflates says that the records are larger than Rules.MaxInflated, and may yet be valid.
+	Inflates bool
 }
 
 // RecordError blames one record of a batch.

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/valyala/bytebufferpool"
@@ -27,11 +28,15 @@ type scratch struct {
 	kept     []byte
 	borrowed *bytebufferpool.ByteBuffer
 	pool     bytebufferpool.Pool
+	// lowered, unless it is 0, takes the place of MaxDecompressedBytes until release.
+	lowered int
 }
+
+func (s *scratch) limit() int { return cmp.Or(s.lowered, MaxDecompressedBytes) }
 
 // room returns the space after data, having grown it to at least n bytes.
 func (s *scratch) room(n int) ([]byte, error) {
-	if n > MaxDecompressedBytes-len(s.data) {
+	if n > s.limit()-len(s.data) {
 		return nil, errTooLarge
 	}
 	if need := len(s.data) + n; need > cap(s.data) {
@@ -41,7 +46,8 @@ func (s *scratch) room(n int) ([]byte, error) {
 		}
 		s.data = append(s.emptyBuffer(size), s.data...)
 	}
-	return s.data[len(s.data):cap(s.data)], nil
+	end := min(cap(s.data), s.limit())
+	return s.data[len(s.data):end:end], nil
 }
 
 // advance adds to data the n bytes that were written at the start of the room.
@@ -64,7 +70,7 @@ func (s *scratch) emptyBuffer(size int) []byte {
 
 // release ends the life of data.
 func (s *scratch) release() {
-	s.data = s.kept
+	s.data, s.lowered = s.kept, 0
 	if s.borrowed != nil {
 		s.pool.Put(s.borrowed)
 		s.borrowed = nil

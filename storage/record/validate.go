@@ -32,9 +32,12 @@ func (d *Decoder) Validate(records []byte, rules *Rules) (Batch, *Rejection) {
 		return nil, rejection
 	}
 	defer d.scratch.release()
+	d.scratch.lowered = rules.MaxInflated
 	data, err := d.records(batch)
 	if errors.Is(err, errTooLarge) {
-		return nil, reject(kerr.MessageTooLarge, "The batch decompresses to more than %d bytes.", MaxDecompressedBytes)
+		rejection = reject(kerr.MessageTooLarge, "The batch decompresses to more than %d bytes.", d.scratch.limit())
+		rejection.Inflates = rules.MaxInflated > 0
+		return nil, rejection
 	} else if err != nil {
 		return nil, reject(kerr.InvalidRecord, "The batch cannot be decompressed: %v.", err)
 	}

@@ -51,7 +51,7 @@ func FuzzStream(f *testing.F) {
 		defer process.Kill()
 		plan := broker.Plan{
 			Settings: settings.Default(), Tuning: storage.DefaultTuning(memory, 1<<30, 16), Memory: memory, QueueLength: 4,
-			Listener: process.Listener, Ready: func() {}, Stopped: func(err error) { t.Errorf("the broker stopped: %v", err) },
+			Listeners: []broker.Listener{{FD: process.Listener}}, Ready: func() {}, Stopped: func(err error) { t.Errorf("the broker stopped: %v", err) },
 		}
 		plan.Tuning.JournalFileBytes, plan.Tuning.JournalBytes = 64<<10, 256<<10
 		plan.Settings.Group.OffsetsPartitions, plan.Settings.Group.InitialRebalanceDelay = 2, 0

@@ -66,7 +66,7 @@ func (m *machine) start() {
 	m.node, n.process.ClockError = n, m.clockError
 	plan := broker.Plan{
 		Settings: settings.Default(), Tuning: s.drawTuning(), Memory: s.spread(256<<10, 8<<20), QueueLength: 1 << s.between(1, 8),
-		Listener: n.process.Listener, Host: m.host, Port: 9092, Ready: n.onReady, Stopped: n.onStopped,
+		Listeners: []broker.Listener{{FD: n.process.Listener, Host: m.host, Port: 9092}}, Ready: n.onReady, Stopped: n.onStopped,
 	}
 	if len(s.seeds) > 0 {
 		plan.Seeds, plan.Rack, plan.PeerAddress, plan.PeerListener = s.seeds, m.rack, m.peerAddress(), n.process.Listen(m.peerAddress())

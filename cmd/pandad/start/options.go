@@ -34,13 +34,11 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.IntVar(&c.KafkaPort, "kafka-port", 9092, "`PORT` for Kafka clients; 0 picks a free one")
 	flags.IntVar(&c.AdminPort, "admin-port", 9644, "`PORT` for admin HTTP; 0 picks a free one")
 	flags.StringVar(&c.AdvertisedAddr, "advertised-address", "", "tell clients to connect to `HOST[:PORT]` (default --host, or the host name for a wildcard)")
-	flags.Func("seeds", "form or join the cluster of the brokers at `A,B,C`, each HOST or HOST:PORT of its peer port", func(list string) error {
-		c.Seeds = append(c.Seeds, items(list)...)
-		return nil
-	})
+	o.list(&c.Listeners, "listener", "serve Kafka clients at `NAME=PROTOCOL://HOST:PORT[/ADVERTISED]` too; repeatable")
+	o.list(&c.Seeds, "seeds", "form or join the cluster of the brokers at `A,B,C`, each HOST or HOST:PORT of its peer port")
 	flags.IntVar(&c.PeerPort, "peer-port", broker.DefaultPeerPort, "`PORT` for the other brokers of the cluster")
 	flags.StringVar(&c.Rack, "rack", "", "spread replicas over racks; this broker is in the one called `NAME`")
-	flags.BoolVar(&c.Insecure, "insecure", false, "allow listeners off loopback, though they do not authenticate")
+	o.addSecurity()
 	flags.Func("cpus", "pin shards to the CPUs in `LIST`, such as 0-3,6 (default: all that affinity and quota allow)", func(list string) (err error) {
 		c.CPUs, err = host.ParseCPUList(list)
 		return err
@@ -56,6 +54,32 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.Var(keyvalue.Flag(c.Properties), "set", "set a broker property by its Kafka name; repeatable")
 	flags.StringVar(&o.file, "config", "", "read settings from `FILE`: YAML, or Kafka's server.properties")
 	return o
+}
+
+func (o *options) addSecurity() {
+	flags, c := o.flags, &o.config
+	flags.StringVar(&c.Secrets, "secrets", "", "take the certificate, key, authority and superuser from a `DIR` that 'pandad secure' made")
+	flags.StringVar(&c.TLSCert, "tls-cert", "", "speak TLS on every port, with the PEM certificate chain in `FILE`")
+	flags.StringVar(&c.TLSKey, "tls-key", "", "`FILE` with its private key")
+	flags.StringVar(&c.TLSCA, "tls-ca", "", "`FILE` with the authority that signs the other brokers' certificates")
+	flags.StringVar(&c.ClientCA, "client-ca", "", "log clients in by certificates of the authority in `FILE`")
+	flags.StringVar(&c.SuperuserFile, "superuser-file", "", "turn login on, with the NAME:PASSWORD in `FILE` as a superuser; or set "+superuserVariable)
+	flags.StringVar(&c.OAuth.Keys, "oauth-keys", "", "accept OAUTHBEARER tokens signed by the key set at `FILE|URL`")
+	flags.StringVar(&c.OAuth.Issuer, "oauth-issuer", "", "the `NAME` that a token must have as its issuer")
+	flags.StringVar(&c.OAuth.Audience, "oauth-audience", "", "the `NAME` that a token must have in its audience")
+	flags.StringVar(&c.OAuth.Claim, "oauth-claim", "", "the `CLAIM` that names a token's user (default sub)")
+	flags.StringVar(&c.Protocol, "security", "", "`PROTOCOL` of the Kafka port: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL (default: the safest that is set up)")
+	flags.StringVar(&c.AuditLog, "audit-log", "", "append logins, denials and changes to `FILE` (default: standard error, once login is on)")
+	o.list(&c.AdminHosts, "admin-hosts", "further `NAMES` under which an admin port without TLS answers")
+	flags.BoolVar(&c.Insecure, "insecure", false, "allow listeners off loopback, though they do not authenticate")
+}
+
+// list adds a flag that takes items with commas between, and may be repeated.
+func (o *options) list(into *[]string, name, usage string) {
+	o.flags.Func(name, usage, func(list string) error {
+		*into = append(*into, items(list)...)
+		return nil
+	})
 }
 
 // parseSize counts in powers of 1024 however the unit is spelt: 2g, 2GB, 2Gi or 2GiB.

@@ -3,6 +3,7 @@
 package start
 
 import (
+	"strings"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ and a key of the YAML file (data-dir, num.partitions). Flags beat variables, whi
 		Example: `  pandad start
   pandad start --data-dir /srv/pandad --cpus 2-5 --memory 4GiB --set num.partitions=12
   pandad start --host 0.0.0.0 --advertised-address kafka.internal --insecure
-  pandad start --host 10.0.0.1 --seeds 10.0.0.1,10.0.0.2,10.0.0.3 --insecure`,
+  pandad start --host 10.0.0.1 --seeds 10.0.0.1,10.0.0.2,10.0.0.3 --secrets secrets/10.0.0.1`,
 		Args: cobra.NoArgs,
 	}
 	options := newOptions(cmd.Flags())
@@ -85,20 +86,29 @@ func announce(out io.Writer, info broker.Info) {
 		disk = "direct"
 	}
 	cpus := slices.Compact(slices.Sorted(slices.Values(info.CPUs)))
-	var member string
+	scheme, more := "http", new(strings.Builder)
+	if info.AdminTLS {
+		scheme = "https"
+	}
+	if protocol := info.Listeners[0].Protocol; protocol != "PLAINTEXT" {
+		fmt.Fprintf(more, "security: %s\n", protocol)
+	}
+	for _, l := range info.Listeners[1:] {
+		fmt.Fprintf(more, "listener %s: %s://%s\n", l.Name, l.Protocol, l.Addr)
+	}
 	if info.PeerAddr != "" {
-		member = fmt.Sprintf("node: %d\npeer: %s\n", info.NodeID, info.PeerAddr)
+		fmt.Fprintf(more, "node: %d\npeer: %s\n", info.NodeID, info.PeerAddr)
 	}
 	fmt.Fprintf(out, `data: %s
 kafka: %s
 advertised: %s
-admin: http://%s
+admin: %s://%s
 shards: %d
 cpus: %s
 memory: %s
 io: %s
 disk: %s
 %sready
-`, info.DataDir, info.KafkaAddr, info.AdvertisedAddr, info.AdminAddr,
-		len(info.CPUs), host.FormatCPUList(cpus), units.BytesSize(float64(info.Memory)), info.Backend, disk, member)
+`, info.DataDir, info.KafkaAddr, info.AdvertisedAddr, scheme, info.AdminAddr,
+		len(info.CPUs), host.FormatCPUList(cpus), units.BytesSize(float64(info.Memory)), info.Backend, disk, more)
 }

@@ -1,0 +1,166 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"pandad/cluster/access"
+	"pandad/net/admin"
+	"pandad/net/auth"
+	"pandad/net/rpc"
+)
+
+// Security is the part of Config that says how clients and peers prove who they are. docs/security.md describes it.
+type Security struct {
+	Secrets                string // a broker's directory from "pandad secure", which fills in the next four
+	TLSCert, TLSKey, TLSCA string // PEM files
+	SuperuserFile          string // holds NAME:PASSWORD
+	Superuser              string // NAME:PASSWORD, instead of the file
+	ClientCA               string // makes client certificates principals
+	OAuth                  auth.OAuth
+	AuditLog               string   // a file; default Log, once login is on
+	AdminHosts             []string // further names of the admin port
+}
+
+// setSecurity reads the superuser, but no key.
+func (r *resolved) setSecurity(c Config) error {
+	s := &r.security
+	if *s = c.Security; s.Secrets != "" {
+		in := func(name string) string { return filepath.Join(s.Secrets, name) }
+		s.TLSCert, s.TLSKey, s.TLSCA = cmp.Or(s.TLSCert, in("tls.crt")), cmp.Or(s.TLSKey, in("tls.key")), cmp.Or(s.TLSCA, in("ca.crt"))
+		if s.Superuser == "" {
+			s.SuperuserFile = cmp.Or(s.SuperuserFile, in("superuser"))
+		}
+	}
+	switch oauth := s.OAuth; {
+	case (s.TLSCert == "") != (s.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together; pass both, or --secrets with a directory from 'pandad secure'")
+	case s.TLSCert == "" && s.TLSCA+s.ClientCA != "":
+		return errors.New("--tls-ca and --client-ca need --tls-cert and --tls-key")
+	case s.TLSCert != "" && s.TLSCA == "" && len(c.Seeds) > 0:
+		return errors.New("brokers with --tls-cert check each other's certificates; pass --tls-ca with the authority that signs them")
+	case s.Superuser != "" && s.SuperuserFile != "":
+		return errors.New("there is both a --superuser-file and a PANDAD_SUPERUSER; keep one")
+	case oauth != (auth.OAuth{}) && (oauth.Keys == "" || oauth.Issuer == "" || oauth.Audience == ""):
+		return errors.New("--oauth-keys, --oauth-issuer and --oauth-audience go together, or a token meant for another service would do; pass all three")
+	}
+	source, line := "PANDAD_SUPERUSER", s.Superuser
+	if s.SuperuserFile != "" {
+		text, err := os.ReadFile(s.SuperuserFile)
+		if err != nil {
+			return fmt.Errorf("cannot read the superuser: %w; check --superuser-file, or give --secrets a broker's directory from 'pandad secure'", err)
+		}
+		source, line = fmt.Sprintf("--superuser-file %q", s.SuperuserFile), string(text)
+	}
+	if line != "" || s.SuperuserFile != "" {
+		var err error
+		if r.settings.Superuser, err = auth.ParseSuperuser(line); err != nil {
+			return fmt.Errorf("%s: %w", source, err)
+		}
+	}
+	r.settings.LoginOn = r.hasSASL() || s.ClientCA != ""
+	if !r.settings.LoginOn && r.settings.Given("super.users") && s.TLSCA == "" {
+		return errors.New("super.users means nothing while nobody logs in; pass --superuser-file, --oauth-keys or --client-ca")
+	}
+	return nil
+}
+
+func (r *resolved) hasTLS() bool  { return r.security.TLSCert != "" }
+func (r *resolved) hasSASL() bool { return r.settings.Superuser != nil || r.security.OAuth.Keys != "" }
+
+// guards are the parts of a running broker that keep strangers out. Each may be nil.
+type guards struct {
+	keyring  *auth.Keyring
+	verifier *auth.Verifier
+	audit    io.Writer
+	// policy is the first shard's latest, for the admin port.
+	policy atomic.Pointer[access.Policy]
+}
+
+func (g *guards) open(r *resolved, log *zap.Logger, onStop func(func())) (err error) {
+	s := &r.security
+	if r.hasTLS() {
+		if g.keyring, err = auth.LoadKeyring(auth.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, CA: s.TLSCA, ClientCA: s.ClientCA}, log); err != nil {
+			return err
+		}
+		if onStop(g.keyring.Close); len(r.seeds) > 0 {
+			if err := g.keyring.CheckPeerUse(hostOf(r.peerAddress)); err != nil {
+				return err
+			}
+		}
+	}
+	if r.settings.LoginOn {
+		if g.verifier, err = auth.NewVerifier(s.OAuth, log); err != nil {
+			return err
+		}
+		onStop(g.verifier.Close)
+		g.audit = r.log
+	}
+	if s.AuditLog != "" {
+		file, err := os.OpenFile(s.AuditLog, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
+			return fmt.Errorf("--audit-log: %w; choose a file that this user may write", err)
+		}
+		onStop(func() { _ = file.Close() })
+		g.audit = file
+	}
+	return nil
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address)
+	return host
+}
+
+// secure gives a listener what its protocol needs.
+func (g *guards) secure(l *Listener, r *resolved, speaks protocol) {
+	certificates := tls.NoClientCert
+	if speaks.sasl() {
+		l.Verifier = g.verifier
+	} else if r.security.ClientCA != "" {
+		certificates = tls.RequireAndVerifyClientCert
+	}
+	if speaks.tls() {
+		l.TLS = g.keyring.ForClients(certificates)
+	}
+}
+
+func (g *guards) forPeers(r *resolved) *rpc.TLS {
+	if g.keyring == nil {
+		return nil
+	}
+	superUsers := r.settings.SuperUsers
+	return &rpc.TLS{Accept: g.keyring.ForPeers(superUsers), Dial: func(address string) *tls.Config { return g.keyring.ToPeer(hostOf(address), superUsers) }}
+}
+
+func (g *guards) secureAdmin(source *admin.Source, r *resolved) {
+	source.Audit, source.Hosts = g.audit, r.adminHosts()
+	if g.verifier != nil {
+		source.Guard = &admin.Guard{Verifier: g.verifier, Policy: g.policy.Load, IsSuper: r.settings.IsSuper}
+	}
+	if certificates := tls.NoClientCert; g.keyring != nil {
+		if r.security.ClientCA != "" {
+			certificates = tls.VerifyClientCertIfGiven
+		}
+		source.TLS, source.CertificateExpiry = g.keyring.ForClients(certificates), g.keyring.Expiry
+	}
+}
+
+// adminHosts lists the names that this broker is known to have.
+func (r *resolved) adminHosts() []string {
+	machine, _ := os.Hostname() // without one, the others remain
+	hosts := append([]string{machine, r.host, r.advertisedHost}, r.security.AdminHosts...)
+	for _, e := range r.further {
+		hosts = append(hosts, e.advertisedHost)
+	}
+	return hosts
+}

@@ -1,0 +1,65 @@
+package partition
+
+import (
+	"slices"
+
+	"pandad/reactor"
+	"pandad/storage"
+	"pandad/storage/record"
+)
+
+// A shard decompresses only in proportion to what a client has sent. A batch that inflates further is checked off the
+// shard, one at a time, and holds up only its own partition.
+const (
+	minInflatedOnShard = 256 << 10
+	maxInflatedOnShard = 4 << 20
+	maxRatioOnShard    = 32
+)
+
+// inspection is the check of a compressed batch, which comes before its turn in the log.
+type inspection struct {
+	away, done bool
+	batch      record.Batch
+	rejection  *record.Rejection
+}
+
+// inspect reports whether a may go on. If not, the partition's held appends are tried again later.
+func (p *Partition) inspect(a *Append) bool {
+	found := &a.inspection
+	if batch := record.Batch(a.Records); found.done || len(batch) < record.HeaderSize || batch.Codec() == record.Uncompressed {
+		return true
+	}
+	rules := p.rulesFor(a)
+	rules.MaxInflated = min(max(maxRatioOnShard*len(a.Records), minInflatedOnShard), maxInflatedOnShard)
+	if found.check(&p.host.decoder, a.Records, rules); found.rejection == nil || !found.rejection.Inflates {
+		found.done = true
+		return true
+	}
+	found.away = true
+	p.host.inspector.Add(reactor.JobFunc(func(f *reactor.Flow) {
+		if rules := *p.rulesFor(a); !p.abandoned {
+			p.host.shard.AwaitOffShard(f, func() { found.check(&p.host.offShardDecoder, a.Records, &rules) })
+		}
+		if found.away, found.done = false, true; p.abandoned {
+			a.refuse(storage.ErrDeleted)
+			a.Waiter.OnAppended()
+		} else {
+			(*admitter)(p).Run()
+		}
+	}))
+	return false
+}
+
+func (found *inspection) check(d *record.Decoder, records []byte, rules *record.Rules) {
+	if found.batch, found.rejection = d.Validate(records, rules); found.batch != nil && &found.batch[0] != &records[0] {
+		found.batch = slices.Clone(found.batch) // it is the decoder's
+	}
+}
+
+// rulesFor returns what a's batch must meet, until the next call.
+func (p *Partition) rulesFor(a *Append) *record.Rules {
+	rules := &p.host.rules
+	*rules = p.config.Rules
+	rules.Now, rules.AllowZstd = p.host.shard.WallMillis(), a.AllowZstd
+	return rules
+}
