@@ -1,14 +1,15 @@
 package broker
 
 import (
-	"net/netip"
-	"errors"
+	"cmp"
 	"crypto/tls"
+	"errors"
+	"math"
+	"net/netip"
+	"time"
+
 	"pandad/cluster/access"
 	"pandad/net/auth"
-	"cmp"
-	"math"
-	"time"
 
 	"pandad/cluster"
 	"pandad/cluster/settings"
@@ -44,7 +45,7 @@ type Plan struct {
 	Seeds             []string
 	Rack, PeerAddress string
 	PeerListener      reactor.FD
-	PeerTLS *rpc.TLS
+	PeerTLS           *rpc.TLS
 	// Insecure serves without login though there are users or ACLs.
 	Insecure bool
 	// Published, unless it is nil, is given each new policy on the first shard. It must not block.
@@ -57,11 +58,11 @@ type Plan struct {
 
 // Listener is a port for Kafka clients, who are told Host and Port. TLS and Verifier may be nil.
 type Listener struct {
-	FD reactor.FD
+	FD         reactor.FD
 	Name, Host string
-	Port int32
-	TLS *tls.Config
-	Verifier *auth.Verifier
+	Port       int32
+	TLS        *tls.Config
+	Verifier   *auth.Verifier
 }
 
 // Assembly is a broker's parts, wired to reactors that somebody else turns: Start's threads, or a simulation.
@@ -77,7 +78,7 @@ type Assembly struct {
 	peers        []*rpc.Server
 	// The first shard alone uses the rest.
 	life                       *reactor.Flow
-	doorman *conn.Doorman
+	doorman                    *conn.Doorman
 	serving, draining, stopped bool
 }
 
@@ -95,7 +96,7 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	connections := min(config.MaxConnections, cmp.Or(plan.Connections, math.MaxInt32))
 	limits := conn.Limits{
 		Connections: (connections + len(reactors) - 1) / len(reactors), FrameBytes: config.MaxRequestBytes,
- Idle: config.ConnectionMaxIdle, Login: config.LoginTimeout,
+		Idle: config.ConnectionMaxIdle, Login: config.LoginTimeout,
 	}
 	if len(plan.Seeds) > 0 {
 		a.peers = rpc.NewServers(a.nodes, plan.PeerTLS)

@@ -24,7 +24,7 @@ import (
 type Info struct {
 	DataDir                              string
 	KafkaAddr, AdvertisedAddr, AdminAddr string
-	AdminTLS bool
+	AdminTLS                             bool
 	// Listeners starts with the one at KafkaAddr, which has no name.
 	Listeners []ListenerInfo
 	// PeerAddr is empty for a broker without seeds.
@@ -48,7 +48,7 @@ type Broker struct {
 	gateway  *shard.Gateway
 	ready    atomic.Bool
 	looks    looks
-	guards guards
+	guards   guards
 	// cause is why the broker stopped by itself. It is set before done is closed.
 	cause error
 	done  chan struct{}

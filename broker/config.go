@@ -2,19 +2,13 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,8 +37,8 @@ type Config struct {
 	Poll           bool              // shards never sleep, and touch all their memory at the start
 	StallThreshold time.Duration     // a longer loop turn is logged with its stack; default 20 ms
 	Insecure       bool              // allows unauthenticated listeners off loopback
-	Protocol string // Kafka's security protocol of the Kafka port; default the safest that Security allows
-	Listeners []string // further ones, each NAME=PROTOCOL://HOST:PORT[/ADVERTISED]
+	Protocol       string            // Kafka's security protocol of the Kafka port; default the safest that Security allows
+	Listeners      []string          // further ones, each NAME=PROTOCOL://HOST:PORT[/ADVERTISED]
 	Properties     map[string]string // by Kafka's broker property names
 	Log            io.Writer         // default os.Stderr
 	Security
@@ -61,18 +55,18 @@ const (
 
 // resolved is a valid Config with its defaults filled in.
 type resolved struct {
-	dataDir           string // absolute
-	cpus              []int  // one per shard
-	memory            int64  // for all shards
-	io                string // "auto", "uring" or "epoll"
-	poll              bool
-	stallThreshold    time.Duration
-	settings          settings.Broker
-	security Security
-	insecure bool
-	host string
+	dataDir        string // absolute
+	cpus           []int  // one per shard
+	memory         int64  // for all shards
+	io             string // "auto", "uring" or "epoll"
+	poll           bool
+	stallThreshold time.Duration
+	settings       settings.Broker
+	security       Security
+	insecure       bool
+	host           string
 	endpoint
-	further []endpoint
+	further           []endpoint
 	adminPort         int
 	seeds             []string
 	peerPort          int
@@ -184,4 +178,3 @@ func (r *resolved) setShards(c Config, m machine) error {
 }
 
 func byteSize(bytes int64) string { return units.BytesSize(float64(bytes)) }
-

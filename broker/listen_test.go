@@ -17,7 +17,7 @@ func mustListen(t *testing.T, c Config) listeners {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		unix.Close(l.kafkaFD)
+		unix.Close(l.kafka[0].fd)
 		l.admin.Close()
 	})
 	return l
@@ -25,16 +25,16 @@ func mustListen(t *testing.T, c Config) listeners {
 
 func TestListenHandsOverAnAcceptingSocket(t *testing.T) {
 	l := mustListen(t, Config{})
-	if l.advertisedPort != l.kafkaPort {
-		t.Errorf("advertises port %d, listens on %d", l.advertisedPort, l.kafkaPort)
+	if l.kafka[0].advertisedPort != l.kafka[0].kafkaPort {
+		t.Errorf("advertises port %d, listens on %d", l.kafka[0].advertisedPort, l.kafka[0].kafkaPort)
 	}
-	if flags, err := unix.FcntlInt(uintptr(l.kafkaFD), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
+	if flags, err := unix.FcntlInt(uintptr(l.kafka[0].fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
 		t.Errorf("descriptor flags = %#x, %v", flags, err)
 	}
-	if _, _, err := unix.Accept(l.kafkaFD); !errors.Is(err, unix.EAGAIN) {
+	if _, _, err := unix.Accept(l.kafka[0].fd); !errors.Is(err, unix.EAGAIN) {
 		t.Errorf("Accept without a client = %v", err)
 	}
-	client, err := net.Dial("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(l.kafkaPort)))
+	client, err := net.Dial("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(l.kafka[0].kafkaPort)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,13 +42,13 @@ func TestListenHandsOverAnAcceptingSocket(t *testing.T) {
 }
 
 func TestListenKeepsTheAdvertisedPort(t *testing.T) {
-	if l := mustListen(t, Config{AdvertisedAddr: "kafka:19092"}); l.advertisedPort != 19092 {
-		t.Errorf("advertises port %d", l.advertisedPort)
+	if l := mustListen(t, Config{AdvertisedAddr: "kafka:19092"}); l.kafka[0].advertisedPort != 19092 {
+		t.Errorf("advertises port %d", l.kafka[0].advertisedPort)
 	}
 }
 
 func TestListenNamesThePortInUse(t *testing.T) {
-	port := mustListen(t, Config{}).kafkaPort
+	port := mustListen(t, Config{}).kafka[0].kafkaPort
 	for flag, c := range map[string]Config{"--kafka-port": {KafkaPort: port}, "--admin-port": {AdminPort: port}} {
 		r := mustResolve(t, c, fourCPUs)
 		_, err := r.listen()

@@ -8,9 +8,9 @@ import (
 )
 
 const (
-variablePrefix = "PANDAD_"
-// superuserVariable has no flag, since any user can read a command line.
-superuserVariable = "PANDAD_SUPERUSER"
+	variablePrefix = "PANDAD_"
+	// superuserVariable has no flag, since any user can read a command line.
+	superuserVariable = "PANDAD_SUPERUSER"
 )
 
 // foreignVariable matches NAME=VALUE for what shares the prefix but is not

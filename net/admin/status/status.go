@@ -69,7 +69,7 @@ type Shard struct {
 	FollowerLag map[int32]int64 `json:"follower_lag,omitempty"`
 
 	Transactions Transactions `json:"transactions"`
-	Access Access `json:"access"`
+	Access       Access       `json:"access"`
 
 	// APIs has the requests of the shard's connections, for each API that has had one.
 	APIs []API `json:"apis"`
