@@ -3,7 +3,6 @@ package auth
 import (
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/asn1"
 	"fmt"
 	"slices"
@@ -43,8 +42,7 @@ func subjectOf(certificate *x509.Certificate) string {
 		for _, part := range level {
 			var text string
 			if _, err := asn1.Unmarshal(part.Value.FullBytes, &text); err == nil && keywords[part.Type.String()] != "" {
-				_, escaped, _ := strings.Cut(pkix.Name{CommonName: text}.String(), "=")
-				parts = append(parts, keywords[part.Type.String()]+"="+escaped)
+				parts = append(parts, keywords[part.Type.String()]+"="+escape(text))
 			} else {
 				parts = append(parts, fmt.Sprintf("%s=#%x", part.Type, part.Value.FullBytes))
 			}
@@ -52,4 +50,17 @@ func subjectOf(certificate *x509.Certificate) string {
 		written = append(written, strings.Join(parts, "+"))
 	}
 	return strings.Join(written, ",")
+}
+
+// escape marks what Java marks, which is a little more than RFC 2253 asks for, so that Kafka's ACLs carry over.
+func escape(value string) string {
+	begin, end := len(value)-len(strings.TrimLeft(value, " ")), len(strings.TrimRight(value, " "))
+	var escaped strings.Builder
+	for i, r := range value {
+		if i < begin || i >= end || strings.ContainsRune(`,=+<>#;"\`, r) {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteRune(r)
+	}
+	return escaped.String()
 }
