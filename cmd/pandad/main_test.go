@@ -91,7 +91,8 @@ type brokerProcess struct {
 
 // starter makes "start-broker|start-dev [NAME=VALUE]... [FLAG]...". It waits for the
 // ready line, leaves the announcement in stdout, and sets PANDAD_BROKERS,
-// KAFKA_PORT and ADMIN from it. For dev's node a it also sets ID_a and PID_a.
+// KAFKA_PORT, ADMIN, ADMIN_PORT and the name of each further listener from it.
+// For dev's node a it also sets ID_a and PID_a.
 func starter(command string) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, _ bool, args []string) { startBroker(ts, command, args) }
 }
@@ -121,11 +122,16 @@ func startBroker(ts *testscript.TestScript, command string, args []string) {
 			ts.Setenv("PANDAD_BROKERS", value)
 			ts.Setenv("KAFKA_PORT", port)
 		case "admin":
+			_, port, _ := strings.CutLast(value, ":")
 			ts.Setenv("ADMIN", value)
+			ts.Setenv("ADMIN_PORT", port)
 		case "ready":
 			return
 		default:
-			if row := strings.Fields(name); len(row) == 6 {
+			if listener, ok := strings.CutPrefix(name, "listener "); ok {
+				_, addr, _ := strings.Cut(value, "://")
+				ts.Setenv(listener, addr)
+			} else if row := strings.Fields(name); len(row) == 6 {
 				ts.Setenv("ID_"+row[0], row[1])
 				ts.Setenv("PID_"+row[0], row[4])
 			}

@@ -3,12 +3,8 @@ package start
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,13 +27,6 @@ func items(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r <= ' ' })
 }
 
-// securityKey matches what restricts who may do what. To ignore it would open the broker to everybody.
-var securityKey = regexp.MustCompile(`^((listener\.name\.[^.]+\.([^.]+\.)?)?(ssl|sasl)\..*|delegation\.token\..*|authorizer\.class\.name|` +
-	`super\.users|allow\.everyone\.if\.no\.acl\.found|principal\.builder\.class|security\.providers|.*\.policy\.class\.name)$`)
-
-// shutsOut matches a limit of no connections, for all addresses or for one.
-var shutsOut = regexp.MustCompile(`(^|:)\s*0+\s*(,|$)`)
-
 func (o *options) loadProperties(text []byte) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
@@ -55,24 +44,19 @@ func (o *options) loadProperties(text []byte) error {
 			file[key] = value
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(file)) {
-		if securityKey.MatchString(strings.ToLower(key)) || strings.HasPrefix(key, "max.connections.per.ip") && shutsOut.MatchString(file[key]) {
-			return fmt.Errorf("%q cannot be honoured, as pandad has no TLS, login or permissions; remove it to serve without", key)
-		}
-	}
 	if node, old := file["node.id"], file["broker.id"]; node != "" && old != "" && node != old {
 		return fmt.Errorf("node.id is %q, but broker.id is %q; remove one", node, old)
 	}
 	if id := cmp.Or(file["node.id"], file.take("broker.id")); id != "" {
 		file["node.id"] = id
 	}
-	if err := cmp.Or(o.takeListener(file), o.takeDataDir(file)); err != nil {
+	listeners, err := takeListeners(file)
+	if err := cmp.Or(err, o.takeDataDir(file)); err != nil {
 		return err
 	}
-	if rack := file.take("broker.rack"); rack != "" {
-		if err := o.offer("rack", rack); err != nil {
-			return err
-		}
+	security := takeSecurity(file, listeners)
+	if err := o.offerGiven("rack", file.take("broker.rack")); err != nil {
+		return err
 	}
 	for _, key := range settings.BrokerNames() {
 		if _, given := file[key]; given {
@@ -81,8 +65,24 @@ func (o *options) loadProperties(text []byte) error {
 			}
 		}
 	}
+	if err := cmp.Or(file.refuseRestrictions(), o.offerSecurity(security, listeners), o.offerListeners(listeners, security)); err != nil {
+		return err
+	}
 	if len(file) > 0 {
 		o.notef("ignoring %q", slices.Sorted(maps.Keys(file)))
+	}
+	return nil
+}
+
+// offerGiven offers each pair of key and value, unless the value is empty.
+func (o *options) offerGiven(pairs ...string) error {
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] == "" {
+			continue
+		}
+		if err := o.offer(pair[0], pair[1]); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -101,77 +101,4 @@ func (o *options) takeDataDir(file kafkaFile) error {
 		o.notef("pandad uses one data directory, so not %q", rest)
 	}
 	return o.offer("data-dir", first)
-}
-
-type listener struct{ name, host, port string }
-
-func parseListeners(key, list string) (listeners []listener, err error) {
-	for _, item := range items(list) {
-		name, address, _ := strings.Cut(item, "://")
-		host, port, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, fmt.Errorf("%s has %q; write NAME://HOST:PORT", key, item)
-		}
-		listeners = append(listeners, listener{strings.ToUpper(name), host, port})
-	}
-	return listeners, nil
-}
-
-func isLocal(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
-}
-
-// clientListeners returns those that are not the controller's. All must be plain text.
-func clientListeners(file kafkaFile) ([]listener, error) {
-	protocols := map[string]string{}
-	for _, item := range items(strings.ToUpper(file.take("listener.security.protocol.map"))) {
-		name, protocol, _ := strings.Cut(item, ":")
-		protocols[name] = protocol
-	}
-	controllers := items(strings.ToUpper(file.take("controller.listener.names")))
-	listeners, err := parseListeners("listeners", cmp.Or(file.take("listeners"), "PLAINTEXT://:9092"))
-	listeners = slices.DeleteFunc(listeners, func(l listener) bool { return slices.Contains(controllers, l.name) })
-	for _, l := range listeners {
-		if protocol := cmp.Or(protocols[l.name], l.name); protocol != "PLAINTEXT" {
-			return nil, fmt.Errorf("listeners: %q uses %q, and pandad has no TLS or login; make it PLAINTEXT to serve without", l.name, protocol)
-		}
-	}
-	if err == nil && len(listeners) == 0 {
-		err = errors.New("listeners has none for clients; use a broker's file, not a controller's")
-	}
-	return listeners, err
-}
-
-// takeListener serves the first listener for clients: on loopback, unless --insecure allows more.
-func (o *options) takeListener(file kafkaFile) error {
-	listeners, err := clientListeners(file)
-	advertised, advertisedErr := parseListeners("advertised.listeners", file.take("advertised.listeners"))
-	if err := cmp.Or(err, advertisedErr); err != nil {
-		return err
-	}
-	served := listeners[0]
-	for _, l := range listeners[1:] {
-		o.notef("pandad has one listener, so not %q", l.name)
-	}
-	if o.config.Insecure || isLocal(served.host) {
-		err = o.offer("host", cmp.Or(served.host, "0.0.0.0"))
-	} else {
-		o.notef("serving on loopback only; --insecure serves %q, without authentication", served.host+":"+served.port)
-	}
-	if err := cmp.Or(err, o.offer("kafka-port", served.port)); err != nil {
-		return err
-	}
-	// Clients that are sent to another port, or off loopback, would not find this broker.
-	portKept := fmt.Sprint(o.config.KafkaPort) == served.port
-	for _, l := range advertised {
-		switch {
-		case l.name != served.name || l.host == "":
-		case portKept && (o.config.Insecure || isLocal(l.host)):
-			return o.offer("advertised-address", net.JoinHostPort(l.host, l.port))
-		default:
-			o.notef("not advertising %q, where clients would not find this broker", l.host+":"+l.port)
-		}
-	}
-	return nil
 }

@@ -2,12 +2,14 @@ package start
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
 	"pandad/broker"
+	"pandad/net/auth"
 	"pandad/tests/harness/check"
 )
 
@@ -55,7 +57,7 @@ func TestKafkasFileStartsOnLoopback(t *testing.T) {
 func TestAnEmptyPolicyIsKept(t *testing.T) {
 	o, err := loadKafkaFile(t, "", "log.cleanup.policy=\nnum.partitions=\nmax.connections.per.ip=100")
 	check.NoError(t, err)
-	check.Equal(t, "properties", o.config.Properties, map[string]string{"log.cleanup.policy": ""})
+	check.Equal(t, "properties", o.config.Properties, map[string]string{"log.cleanup.policy": "", "max.connections.per.ip": "100"})
 }
 
 func TestKafkasListeners(t *testing.T) {
@@ -74,31 +76,119 @@ func TestKafkasListeners(t *testing.T) {
 	}
 }
 
-func TestKafkaFilesThatStopTheStart(t *testing.T) {
-	for file, want := range map[string]string{
-		"listeners=SASL_SSL://:9092": `uses "SASL_SSL"`,
-		"listeners=PLAINTEXT://:1,A://:2\nlistener.security.protocol.map=A:SSL": `"A" uses "SSL"`,
-		"authorizer.class.name=org.example.Mine":                                "authorizer.class.name",
-		"SSL.keystore.location=/k":                                              "SSL.keystore.location",
-		"listener.name.a.plain.sasl.jaas.config=secret":                         "sasl.jaas.config",
-		"create.topic.policy.class.name=x":                                      "policy",
-		"max.connections.per.ip=0":                                              "max.connections.per.ip",
-		"max.connections.per.ip.overrides=a:10,b:0":                             "overrides",
-		"listeners=9092":                                                        "NAME://HOST:PORT",
-		"listeners=C://:1\ncontroller.listener.names=C":                         "none for clients",
-		"log.retention.hours=a week":                                            "Invalid value a week for configuration log.retention.hours",
+const (
+	pemStores = `
+ssl.keystore.type=PEM
+ssl.keystore.location=/own.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=/ca.pem
+`
+	twoSSL     = "listeners=SSL://:1,B://:2\nlistener.security.protocol.map=SSL:SSL,B:SSL" + pemStores
+	scramOnly  = "listeners=SASL_SSL://:1\nsasl.enabled.mechanisms=SCRAM-SHA-256" + pemStores
+	authorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n"
+	secureFile = pemStores + authorizer + `
+listeners=OUTSIDE://:1,CONTROLLER://:2,CERTS://192.0.2.1:3,OPEN://:4
+advertised.listeners=OUTSIDE://kafka.example:11,CERTS://certs.example:13,OPEN://open.example:14
+controller.listener.names=CONTROLLER
+listener.security.protocol.map=OUTSIDE:SASL_SSL,CONTROLLER:SSL,CERTS : SSL,OPEN:PLAINTEXT
+listener.name.certs.ssl.client.auth=required
+listener.name.outside.sasl.enabled.mechanisms=SCRAM-SHA-512,OAUTHBEARER
+listener.name.outside.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;
+sasl.oauthbearer.jwks.endpoint.url=file:///keys.json
+sasl.oauthbearer.expected.issuer=https://issuer.example
+sasl.oauthbearer.expected.audience=general
+listener.name.outside.oauthbearer.sasl.oauthbearer.expected.audience=kafka
+sasl.oauthbearer.sub.claim.name=email
+super.users=User:CN=ops
+max.connections.per.ip.overrides=192.0.2.9:0
+`
+)
+
+func TestKafkasSecuritySettings(t *testing.T) {
+	o, err := loadKafkaFile(t, "", secureFile)
+	check.NoError(t, err)
+	check.Equal(t, "config", o.config, broker.Config{
+		Host: "0.0.0.0", KafkaPort: 1, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "kafka.example:11", IO: "auto",
+		Protocol: "SASL_SSL", Listeners: []string{"CERTS=SSL://192.0.2.1:3/certs.example:13", "OPEN=PLAINTEXT://127.0.0.1:4"},
+		TLSCert: "/own.pem", TLSKey: "/own.pem", TLSCA: "/ca.pem", ClientCA: "/ca.pem",
+		OAuth: auth.OAuth{Keys: "/keys.json", Issuer: "https://issuer.example", Audience: "kafka", Claim: "email"},
+		Properties: map[string]string{
+			"sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER", "super.users": "User:CN=ops", "max.connections.per.ip.overrides": "192.0.2.9:0",
+		},
+	})
+}
+
+func TestWhatDecidesTheProtocolAndTheReach(t *testing.T) {
+	for _, c := range []struct{ args, file, want string }{
+		{"--secrets s", usualFile, " 127.0.0.1 cert= clients="},
+		{"--secrets s", scramOnly + "ssl.client.auth=required", "SASL_SSL 0.0.0.0 cert= clients="},
+		{"", usualFile + pemStores, "PLAINTEXT 127.0.0.1 cert=/own.pem clients="},
+		{"", twoSSL, "SSL 127.0.0.1 cert=/own.pem clients="},
+		{"", twoSSL + "ssl.client.auth=requested", "SSL 0.0.0.0 cert=/own.pem clients=/ca.pem"},
 	} {
-		if _, err := loadKafkaFile(t, "", file); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
-			t.Errorf("%q: %v", file, err)
+		o, err := loadKafkaFile(t, c.args, c.file)
+		check.NoError(t, err)
+		check.Equal(t, c.args+c.file, fmt.Sprintf("%s %s cert=%s clients=%s", o.config.Protocol, o.config.Host, o.config.TLSCert, o.config.ClientCA), c.want)
+	}
+}
+
+func TestKafkaFilesThatStopTheStart(t *testing.T) {
+	for _, c := range [][2]string{
+		{"listeners=SASL_SSL://:9092", "GSSAPI"},
+		{scramOnly + "sasl.enabled.mechanisms=GSSAPI", "GSSAPI"},
+		{"listeners=A://:1", "no known protocol"},
+		{authorizer, "only with a login"},
+		{"authorizer.class.name=org.example.Mine", "no Java classes"},
+		{"SSL.keystore.location=/k", "SSL.keystore.location"},
+		{"listeners=SSL://:1\nssl.keystore.location=/k.jks", "type=PEM"},
+		{twoSSL + "ssl.keystore.key=hunter2", "PEM file"},
+		{twoSSL + "ssl.key.password=hunter2", "decrypt it"},
+		{twoSSL + "ssl.principal.mapping.rules=RULE:^CN=(.*)$/$1/", "whole subject"},
+		{twoSSL + "ssl.enabled.protocols=TLSv1.3", "ssl.enabled.protocols"},
+		{twoSSL + "ssl.cipher.suites=TLS_AES_256_GCM_SHA384", "ssl.cipher.suites"},
+		{twoSSL + "listener.name.b.ssl.client.auth=required", "make them agree"},
+		{twoSSL + "listener.name.b.ssl.truststore.location=/other.pem", "one trust store"},
+		{"listeners=SSL://:1\nssl.client.auth=required", "--client-ca"},
+		{scramOnly + "listener.name.sasl_ssl.ssl.client.auth=required", "client.auth"},
+		{scramOnly + "listener.name.sasl_ssl.scram-sha-256.connections.max.reauth.ms=1000", "reauth"},
+		{scramOnly + "sasl.oauthbearer.jwks.endpoint.url=file:///keys.json", "no listener uses it"},
+		{secureFile + "listener.name.outside.oauthbearer.sasl.oauthbearer.expected.audience=a,b", "keep one"},
+		{"listener.name.a.plain.sasl.jaas.config=hunter2", "no JAAS"},
+		{"sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required password=hunter2;", "no JAAS"},
+		{"controller.listener.names=C\nlistener.security.protocol.map=C:SSL", "only by certificates"},
+		{"create.topic.policy.class.name=x", "policy"},
+		{"listeners=9092", "NAME://HOST:PORT"},
+		{"listeners=C://:1\ncontroller.listener.names=C", "none for clients"},
+		{"log.retention.hours=a week", "Invalid value a week for configuration log.retention.hours"},
+	} {
+		if _, err := loadKafkaFile(t, "--seeds localhost", c[0]); err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: %v", c[0], err)
 		}
 	}
 }
 
+// The listeners of a file that loads must each authenticate, or be on loopback.
 func FuzzKafkaFile(f *testing.F) {
-	f.Add(usualFile)
+	for _, file := range []string{usualFile, secureFile, twoSSL, scramOnly} {
+		f.Add(file)
+	}
 	f.Fuzz(func(t *testing.T, file string) {
-		if o, err := loadKafkaFile(t, "", file); err == nil && !isLocal(o.config.Host) {
-			t.Errorf("it serves on %q without --insecure", o.config.Host)
+		o, err := loadKafkaFile(t, "", file)
+		if err != nil {
+			return
+		}
+		expectClosed := func(protocol, host string) {
+			if !isLocal(host) && !strings.HasPrefix(protocol, "SASL") && (protocol != ssl || o.config.ClientCA == "") {
+				t.Errorf("it serves %s on %q without --insecure", protocol, host)
+			}
+		}
+		expectClosed(o.config.Protocol, o.config.Host)
+		for _, l := range o.config.Listeners {
+			_, l, _ = strings.Cut(l, "=")
+			protocol, l, _ := strings.Cut(l, "://")
+			address, _, _ := strings.Cut(l, "/")
+			host, _, _ := net.SplitHostPort(address)
+			expectClosed(protocol, host)
 		}
 	})
 }
