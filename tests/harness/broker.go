@@ -32,6 +32,8 @@ type Options struct {
 
 	TLS   *Certificates // for every port
 	Login bool          // with Superuser
+	// Secrets is a broker's directory of "pandad secure". It stands for the two above, with its own superuser.
+	Secrets string
 
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
@@ -64,7 +66,10 @@ func (o *Options) args(t testing.TB) []string {
 		add("--peer-port", strconv.Itoa(o.PeerPort))
 	}
 	add("--rack", o.Rack)
-	if o.TLS != nil {
+	if o.Secrets != "" {
+		add("--secrets", o.Secrets)
+		o.TLS = CertificatesIn(o.Secrets)
+	} else if o.TLS != nil {
 		add("--tls-cert", o.TLS.Cert)
 		add("--tls-key", o.TLS.Key)
 		add("--tls-ca", o.TLS.CA)
@@ -92,8 +97,14 @@ type Broker struct {
 // NewBroker returns a broker that has yet to be started.
 func NewBroker(t testing.TB, opts Options) *Broker { return &Broker{Options: opts, t: t} }
 
-// operator returns who may do everything.
-func (b *Broker) operator() User {
+// Operator returns who may do everything.
+func (b *Broker) Operator() User {
+	if b.Secrets != "" {
+		line, err := os.ReadFile(filepath.Join(b.Secrets, "superuser"))
+		check.NoError(b.t, err)
+		name, password, _ := strings.Cut(strings.TrimSpace(string(line)), ":")
+		return User{Name: name, Password: password}
+	}
 	if b.Login {
 		return Superuser
 	}
@@ -104,7 +115,7 @@ func (b *Broker) operator() User {
 // must not have reported a panic or a race.
 func Start(t testing.TB, opts Options) *Broker {
 	t.Helper()
-	if opts.TLS != nil || opts.Login {
+	if opts.TLS != nil || opts.Login || opts.Secrets != "" {
 		PandadOnly(t)
 	}
 	b := &Broker{Options: opts, Addr: kafkaAddr, t: t}

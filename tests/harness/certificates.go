@@ -29,8 +29,8 @@ func NewCertificates(t testing.TB, furtherHosts ...string) *Certificates {
 	check.NoError(t, err)
 	node, err := ca.Node(Today(), furtherHosts...)
 	check.NoError(t, err)
-	dir := t.TempDir()
-	c := &Certificates{ca, filepath.Join(dir, "ca.crt"), filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")}
+	c := CertificatesIn(t.TempDir())
+	c.Authority = ca
 	for path, content := range map[string][]byte{c.CA: ca.Cert, c.Cert: node.Cert, c.Key: node.Key} {
 		check.NoError(t, os.WriteFile(path, content, 0o600))
 	}
@@ -67,4 +67,9 @@ func WriteFile[C string | []byte](t testing.TB, name string, content C) string {
 	path := filepath.Join(t.TempDir(), name)
 	check.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
+}
+
+// CertificatesIn names the files of a broker's directory of secrets.
+func CertificatesIn(dir string) *Certificates {
+	return &Certificates{CA: filepath.Join(dir, "ca.crt"), Cert: filepath.Join(dir, "tls.crt"), Key: filepath.Join(dir, "tls.key")}
 }

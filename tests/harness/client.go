@@ -25,7 +25,7 @@ type Client struct {
 // Dial opens a connection that lasts until t ends. With Options.Login it is the superuser's.
 func (b *Broker) Dial(t testing.TB) *Client {
 	t.Helper()
-	return b.DialAs(t, b.operator())
+	return b.DialAs(t, b.Operator())
 }
 
 // Send pipelines requests.

@@ -22,7 +22,7 @@ func (b *Broker) Total(metric, label string) (sum float64) {
 // Metrics returns each series' value by its name and labels.
 func (b *Broker) Metrics() map[string]float64 {
 	b.t.Helper()
-	status, body := b.GetAs(b.operator(), "/metrics")
+	status, body := b.GetAs(b.Operator(), "/metrics")
 	check.Equal(b.t, "status of /metrics", status, http.StatusOK)
 	series := map[string]float64{}
 	for line := range strings.Lines(body) {
