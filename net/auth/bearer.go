@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -22,16 +23,19 @@ var errBearerSyntax = errors.New(`an OAUTHBEARER login needs one "auth=Bearer TO
 type bearer struct {
 	tokens  *tokens
 	user    string
-	verdict error // the answer to any further message
+	over    bool
+	refusal error
 }
 
 func (b *bearer) Claimed() string { return b.user }
 
+func (b *bearer) Refusal() error { return b.refusal }
+
 func (b *bearer) Step(_ *access.Users, message []byte) ([]byte, *Login, error) {
-	if b.verdict != nil {
-		return nil, nil, b.verdict
+	if b.over {
+		return nil, nil, cmp.Or(b.refusal, errOver)
 	}
-	b.verdict = errOver
+	b.over = true
 	identity, token, err := parseBearer(string(message))
 	if err != nil {
 		return nil, nil, err
@@ -39,7 +43,7 @@ func (b *bearer) Step(_ *access.Users, message []byte) ([]byte, *Login, error) {
 	b.user = strings.Clone(identity) // or it would keep the token in memory
 	login, err := b.tokens.verify(token, time.Now())
 	if err != nil {
-		b.verdict = err
+		b.refusal = err
 		return []byte(invalidToken), nil, nil
 	}
 	if b.user = login.User; identity != "" && identity != login.User {

@@ -26,6 +26,8 @@ type plain struct {
 
 func (p *plain) Claimed() string { return p.user }
 
+func (*plain) Refusal() error { return nil }
+
 func (p *plain) Step(users *access.Users, message []byte) ([]byte, *Login, error) {
 	if p.over {
 		return nil, nil, errOver

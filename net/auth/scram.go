@@ -39,6 +39,8 @@ type scram struct {
 
 func (s *scram) Claimed() string { return s.user }
 
+func (*scram) Refusal() error { return nil }
+
 func (s *scram) Step(users *access.Users, message []byte) ([]byte, *Login, error) {
 	s.steps++
 	switch {

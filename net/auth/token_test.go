@@ -119,6 +119,7 @@ func TestOAuthBearer(t *testing.T) {
 	if string(reply) != `{"status":"invalid_token"}` || login != nil || err != nil {
 		t.Fatalf("a bad token gave %q, %v, %v", reply, login, err)
 	}
+	wantError(t, "before the client's acknowledgement", exchange.Refusal(), "expired")
 	_, _, err = exchange.Step(nil, []byte("\x01"))
 	wantError(t, "after the client's acknowledgement", err, "expired")
 }

@@ -44,6 +44,8 @@ type Exchange interface {
 	Step(users *access.Users, message []byte) (reply []byte, login *Login, err error)
 	// Claimed is the user that the client has named so far.
 	Claimed() string
+	// Refusal is the error that the next Step is bound to return, or nil. Some clients hang up before they ask for it.
+	Refusal() error
 }
 
 // Verifier checks passwords and tokens. It is safe for concurrent use.

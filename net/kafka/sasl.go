@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -108,7 +109,8 @@ func (s *Server) saslHandshake(op *controlOp, q *kmsg.SASLHandshakeRequest) kmsg
 			reason = "the mechanism needs TLS off loopback"
 		}
 		response.ErrorCode = kerr.UnsupportedSaslMechanism.Code
-		c.awaitTurnedAway(op.Flow, audit.Event{Via: q.Mechanism, Reason: reason})
+		c.awaitPenalty(op.Flow, audit.Event{Via: q.Mechanism, Reason: reason})
+		c.CloseAfterReplies()
 		return response
 	}
 	if c.login.stage = awaitingToken; q.Version == 0 {
@@ -154,14 +156,22 @@ func (c *client) awaitStep(f *reactor.Flow, token []byte) (reply []byte, err err
 	s, l := c.server, &c.login
 	users := s.node.Image().Access.Users
 	var proven *auth.Login
+	foretold := l.exchange.Refusal() != nil
 	if !c.AwaitLoginWork(f, func() { reply, proven, err = l.exchange.Step(users, token) }) {
 		return nil, errGone
 	}
 	if proven != nil && c.caller != nil && proven.User != c.user() {
 		err = fmt.Errorf("the connection belongs to %.100q, and cannot change its user", c.caller.Principal)
 	}
+	if why := cmp.Or(err, l.exchange.Refusal()); why != nil && !foretold {
+		failure := audit.Event{Via: l.mechanism, Reason: why.Error()}
+		if name := l.exchange.Claimed(); name != "" {
+			failure.Principal = userPrefix + name
+		}
+		c.awaitPenalty(f, failure)
+	}
 	if err != nil {
-		c.awaitTurnedAway(f, audit.Event{Principal: userPrefix + l.exchange.Claimed(), Via: l.mechanism, Reason: err.Error()})
+		c.CloseAfterReplies()
 		return nil, err
 	}
 	if proven != nil {
@@ -190,11 +200,10 @@ func (s *Server) sessionEnd(proven *auth.Login) time.Duration {
 	return s.shard.Now() + lifetime
 }
 
-// awaitTurnedAway closes the connection after a delay, which slows down a client that tries again at once.
-func (c *client) awaitTurnedAway(f *reactor.Flow, failure audit.Event) {
+// awaitPenalty notes a failed login and holds back its reply, which slows down a client that tries again at once.
+func (c *client) awaitPenalty(f *reactor.Flow, failure audit.Event) {
 	failure.Kind = audit.LoginFailed
 	c.server.counts.FailedLogins++
 	c.audit(failure)
-	c.CloseAfterReplies()
 	f.AwaitDelay(c.server.node.Settings.FailedLoginDelay)
 }
