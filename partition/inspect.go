@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"pandad/reactor"
+	"pandad/reactor/linux"
 	"pandad/storage"
 	"pandad/storage/record"
 )
@@ -38,7 +39,7 @@ func (p *Partition) inspect(a *Append) bool {
 	found.away = true
 	p.host.inspector.Add(reactor.JobFunc(func(f *reactor.Flow) {
 		if rules := *p.rulesFor(a); !p.abandoned {
-			p.host.shard.AwaitOffShard(f, func() { found.check(&p.host.offShardDecoder, a.Records, &rules) })
+			p.host.shard.AwaitOffShard(f, func() { found.checkOffShard(&p.host.offShardDecoder, a.Records, &rules) })
 		}
 		if found.away, found.done = false, true; p.abandoned {
 			a.refuse(storage.ErrDeleted)
@@ -54,6 +55,15 @@ func (found *inspection) check(d *record.Decoder, records []byte, rules *record.
 	if found.batch, found.rejection = d.Validate(records, rules); found.batch != nil && &found.batch[0] != &records[0] {
 		found.batch = slices.Clone(found.batch) // it is the decoder's
 	}
+}
+
+// checkOffShard keeps what a bomb expands to off the heap, where it would stay until the next collection.
+func (found *inspection) checkOffShard(d *record.Decoder, records []byte, rules *record.Rules) {
+	linux.WithPages(record.MaxDecompressedBytes, func(pages []byte) {
+		d.Lend(pages)
+		found.check(d, records, rules)
+		d.Lend(nil)
+	})
 }
 
 // rulesFor returns what a's batch must meet, until the next call.

@@ -61,7 +61,15 @@ func (b snapshot) Collect(out chan<- prometheus.Metric) {
 		s.hottest(shard)
 		s.replication(shard)
 		s.transactions(&shard.Transactions)
+		s.access(&shard.Access)
 	}
+}
+
+func (s series) access(counts *status.Access) {
+	s.counter("logins_total", "Logins of Kafka clients.", counts.Logins)
+	s.counter("failed_logins_total", "SASL logins that were refused.", counts.FailedLogins)
+	s.counter("denied_requests_total", "Kafka requests of which an ACL denied some part.", counts.Denials)
+	s.counter("throttled_requests_total", "Produces and fetches that were over a quota.", counts.Throttled)
 }
 
 func (s series) loop(shard *status.Shard) {

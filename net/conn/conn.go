@@ -81,6 +81,8 @@ type Conn struct {
 	stranger  reactor.Link[Conn]
 	strangeAt time.Duration
 	shaking   bool
+	// loginFlow may be waiting for its turn.
+	loginFlow *reactor.Flow
 	// pause is armed while the protocol delays the next frame.
 	pause reactor.Timer
 }
@@ -283,7 +285,9 @@ func (c *Conn) Abort() {
 	if !c.dead {
 		c.dead = true
 		c.server.sending.Remove(&c.out.link)
-		c.server.strangers.Remove(&c.stranger)
+		if c.server.strangers.Remove(&c.stranger); c.loginFlow != nil {
+			c.loginFlow.Wake()
+		}
 		c.server.shard.Backend().ShutdownSocket(c.socket.FD)
 		c.CloseAfterReplies()
 	}

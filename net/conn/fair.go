@@ -18,51 +18,64 @@ type fairGate struct {
 
 type claimant struct {
 	inside int
-	queue  reactor.Queue[*reactor.Flow]
-	// A flow is inside once admitted has reached the value that arrived had for it.
-	arrived, admitted uint64
-	link              reactor.Link[claimant]
+	queue  reactor.List[waiter]
+	link   reactor.Link[claimant]
+}
+
+// waiter is inside once it has been taken from its queue.
+type waiter struct {
+	flow *reactor.Flow
+	link reactor.Link[waiter]
 }
 
 func newFairGate(size, perAddress int) fairGate {
 	return fairGate{free: size, perAddress: perAddress, byAddress: map[netip.Addr]*claimant{}}
 }
 
-// awaitEnter returns when it is the flow's turn, which lasts until leave. It calls onWait if that is not at once.
-func (g *fairGate) awaitEnter(f *reactor.Flow, from netip.Addr, onWait func()) {
-	c := g.byAddress[from]
+// awaitEnter reports whether the flow has got its turn, which lasts until leave. Before each wait it asks stays.
+func (g *fairGate) awaitEnter(f *reactor.Flow, from netip.Addr, stays func() bool) bool {
+	c, w := g.byAddress[from], &waiter{flow: f}
 	if c == nil {
 		c = new(claimant)
 		g.byAddress[from] = c
 	}
-	c.queue.Push(f)
-	c.arrived++
+	c.queue.PushBack(&w.link, w)
 	g.waiting++
-	g.advance(c)
-	for ticket := c.arrived; c.admitted < ticket; f.AwaitWake() {
-		onWait()
+	for g.advance(from); w.link.Linked(); f.AwaitWake() {
+		if !stays() {
+			c.queue.Remove(&w.link)
+			g.waiting--
+			g.advance(from)
+			return false
+		}
 	}
+	return true
 }
 
 func (g *fairGate) leave(from netip.Addr) {
-	c := g.byAddress[from]
-	if c.inside--; c.inside == 0 && c.queue.Len() == 0 {
-		delete(g.byAddress, from)
-	}
+	g.byAddress[from].inside--
 	g.free++
-	g.advance(c)
+	g.advance(from)
 }
 
-func (g *fairGate) advance(changed *claimant) {
-	for c := changed; ; {
-		if c.queue.Len() > 0 && c.inside < g.perAddress && !c.link.Linked() {
+func (g *fairGate) advance(changed netip.Addr) {
+	c := g.byAddress[changed]
+	if c.inside == 0 && c.queue.Len() == 0 {
+		delete(g.byAddress, changed)
+	}
+	for {
+		if c.queue.Len() == 0 {
+			g.next.Remove(&c.link)
+		} else if c.inside < g.perAddress && !c.link.Linked() {
 			g.next.PushBack(&c.link, c)
 		}
 		if c = g.next.Front(); c == nil || g.free == 0 {
 			return
 		}
+		w := c.queue.Front()
 		g.next.Remove(&c.link)
-		g.free, g.waiting, c.inside, c.admitted = g.free-1, g.waiting-1, c.inside+1, c.admitted+1
-		c.queue.Pop().Wake()
+		c.queue.Remove(&w.link)
+		g.free, g.waiting, c.inside = g.free-1, g.waiting-1, c.inside+1
+		w.flow.Wake()
 	}
 }

@@ -20,7 +20,8 @@ type Handshake struct {
 	// From is the other end of an accepted socket, and First what it has sent so far.
 	From  netip.Addr
 	First []byte
-	// Begin is called when the handshake has its turn. It returns nil to give up.
+	// Wanted is asked whenever the flow wakes before its turn, and Begin is called at its turn.
+	Wanted func() bool
 	Begin func() *tunnel.Session
 
 	begunAt time.Duration
@@ -29,12 +30,11 @@ type Handshake struct {
 
 // AwaitHandshake puts TLS on a socket. The shard only carries the bytes.
 func (s *Server) AwaitHandshake(f *reactor.Flow, h *Handshake) error {
-	s.handshakes.awaitEnter(f, h.From, s.sweepSoon)
-	defer s.handshakes.leave(h.From)
-	session := h.Begin()
-	if session == nil {
+	if s.sweepSoon(); !s.handshakes.awaitEnter(f, h.From, h.Wanted) {
 		return io.ErrUnexpectedEOF
 	}
+	defer s.handshakes.leave(h.From)
+	session := h.Begin()
 	defer session.Abandon()
 	h.begunAt = s.shard.Now()
 	s.shaking.PushBack(&h.link, h)

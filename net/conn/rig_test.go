@@ -31,13 +31,13 @@ const (
 
 type rig struct {
 	*sim.World
-	t       *testing.T
-	process *sim.Process
-	server  *Server
-	clients []*client
-	calls   int
-	doors   []Door
-	doorman *Doorman
+	t             *testing.T
+	process       *sim.Process
+	server        *Server
+	clients       []*client
+	calls, served int
+	doors         []Door
+	doorman       *Doorman
 	// needsLogin keeps a connection a stranger until it sends login. No frame is read before openAt.
 	needsLogin bool
 	openAt     time.Duration
@@ -116,6 +116,7 @@ func (p toy) Serve(frame []byte) error {
 		op.Reply([]Part{{Bytes: op.reply[:3]}, {Bytes: op.reply[3:]}})
 	})
 	r.calls++
+	r.served++
 	c.Begin(&op.Exchange, op)
 	if frame[0] == inflate {
 		op.reply = framed(make([]byte, int(frame[1])<<14))

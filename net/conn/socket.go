@@ -11,7 +11,7 @@ import (
 
 const (
 	// maxSealed is the plain text of one send. With its records' overhead it fits a buffer of maxReceived.
-	maxSealed   = 15 * tunnel.MaxRecord
+	maxSealed   = 13 * tunnel.MaxRecord
 	maxReceived = 256 << 10
 )
 
@@ -93,7 +93,7 @@ func (e *encryption) open() bool {
 	// A connection that may be idle waits in its reader's buffer, so that it holds no second one.
 	room := r.Buf
 	if missing := e.session.Missing(); len(room) > burstBuffer || missing > len(room) && e.in.N == len(e.in.Buf) {
-		e.received = e.shard.Memory.Requests.Get(min(missing+tunnel.Room(len(room)), maxReceived))
+		e.received = e.shard.Memory.Requests.Get(min(missing+tunnel.Sealed(len(room)), maxReceived))
 		room = e.received.Bytes()
 	}
 	e.in = reactor.Op{Kind: reactor.Recv, FD: r.FD, Buf: room, Handler: (*opened)(e)}

@@ -16,8 +16,6 @@ import (
 // for all of them, and gives up its place to a newer connection when the shard has no other.
 
 const (
-	// evictionSlack bounds the connections that were admitted in place of a stranger that has not closed yet.
-	evictionSlack = 32
 	// loginsAtOnce bounds the steps of logins that a shard has handed off, so that the order is fairGate's.
 	loginsAtOnce = 2
 	// complaintsPerSecond bounds the log lines that clients can cause on a shard.
@@ -56,14 +54,16 @@ func (s *Server) Adopt(a Arrival) *Conn {
 }
 
 func (s *Server) makePlace(c *Conn) bool {
-	over := s.all.Len() - s.limits.Connections
-	if oldest := s.strangers.Front(); over >= 0 && over < evictionSlack && oldest != nil {
-		oldest.complain("closing a connection that has not logged in, to make room for another", nil)
-		oldest.Abort()
-	} else if over >= 0 {
+	if s.all.Len() < s.limits.Connections {
+		return true
+	}
+	oldest := s.strangers.Front()
+	if oldest == nil {
 		c.complain("refused a connection: this shard has its share of max.connections, of --memory or of the limit on open files", nil)
 		return false
 	}
+	oldest.complain("closing a connection that has not logged in, to make room for another", nil)
+	oldest.Abort()
 	return true
 }
 
@@ -96,16 +96,14 @@ func (s *Server) closeSlowStrangers() {
 // shakeHands starts once the first bytes have come, so that a silent connection costs no more than any other.
 func (c *Conn) shakeHands() {
 	s := c.server
-	h := &Handshake{Socket: &c.socket, From: c.Address, First: c.in.unserved(), Begin: func() *tunnel.Session {
-		if c.Distrust(); c.closing { // the wait so far was not its fault
-			return nil
-		}
+	h := &Handshake{Socket: &c.socket, From: c.Address, First: c.in.unserved(), Wanted: c.alive, Begin: func() *tunnel.Session {
+		c.Distrust() // the wait so far was not its fault
 		return tunnel.Server(c.arrival.TLS)
 	}}
-	c.in.busy, c.shaking = true, true
-	s.shard.Control.Go(func(f *reactor.Flow) {
+	c.shaking = true
+	c.loginFlow = s.shard.Control.Go(func(f *reactor.Flow) {
 		err := s.AwaitHandshake(f, h)
-		c.in.busy, c.shaking, c.in.start, c.in.end = false, false, 0, 0
+		c.shaking, c.loginFlow, c.in.start, c.in.end = false, nil, 0, 0
 		if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 			c.complain("closing a connection after a failed TLS handshake", err)
 		}
@@ -117,6 +115,8 @@ func (c *Conn) shakeHands() {
 		c.advance()
 	})
 }
+
+func (c *Conn) alive() bool { return !c.dead }
 
 // Encrypted reports whether the connection has TLS.
 func (c *Conn) Encrypted() bool { return c.socket.tls != nil }
@@ -132,11 +132,12 @@ func (c *Conn) TLS() *tls.ConnectionState {
 // AwaitLoginWork runs a step of a login off the shard, unless the connection has been given up before its turn.
 func (c *Conn) AwaitLoginWork(f *reactor.Flow, work func()) (ran bool) {
 	s := c.server
-	if s.logins.awaitEnter(f, c.Address, func() {}); !c.dead {
+	c.loginFlow = f
+	if ran = s.logins.awaitEnter(f, c.Address, c.alive); ran {
 		s.shard.AwaitLoginWork(f, work)
-		ran = true
+		s.logins.leave(c.Address)
 	}
-	s.logins.leave(c.Address)
+	c.loginFlow = nil
 	return ran
 }
 

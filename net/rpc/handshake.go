@@ -81,7 +81,10 @@ type socket struct {
 // awaitExchange runs exchange on fd, and closes that if it fails.
 func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*socket) error) (conn.Socket, error) {
 	k := &socket{Server: s, flow: f, FD: fd, buffer: s.shard.Memory.Scratch.Get(reactor.BlockSize)}
-	k.deadline.Task = reactor.TaskFunc(func() { s.shard.Backend().ShutdownSocket(fd) })
+	k.deadline.Task = reactor.TaskFunc(func() {
+		s.shard.Backend().ShutdownSocket(fd)
+		f.Wake()
+	})
 	s.loose = append(s.loose, fd)
 	err := exchange(k)
 	if err == nil && !k.deadline.Armed() {
@@ -96,12 +99,7 @@ func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*so
 
 // awaitTLS makes the handshake. first is what the other side has sent so far.
 func (k *socket) awaitTLS(first []byte, session func() *tunnel.Session) error {
-	err := k.conns.AwaitHandshake(k.flow, &conn.Handshake{Socket: &k.Socket, From: k.from, First: first, Begin: func() *tunnel.Session {
-		if !k.deadline.Armed() {
-			return nil
-		}
-		return session()
-	}})
+	err := k.conns.AwaitHandshake(k.flow, &conn.Handshake{Socket: &k.Socket, From: k.from, First: first, Wanted: k.deadline.Armed, Begin: session})
 	if err != nil {
 		return fmt.Errorf("the TLS handshake failed (all brokers need --tls-cert and the same --tls-ca): %w", err)
 	}

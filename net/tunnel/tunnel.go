@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	// MaxRecord is the most plain text in one record, and recordOverhead what any cipher suite adds to it.
-	MaxRecord      = 16 << 10
-	recordOverhead = 128
+	// MaxRecord is the most plain text in one record. crypto/tls may begin with records of minRecord.
+	MaxRecord = 16 << 10
+	minRecord = 1 << 10
+	// recordOverhead is the most that a cipher suite adds to a record.
+	recordOverhead = 72
 	// maxHandshake bounds what the other side sends in the handshake. A long chain of certificates takes a third of it.
 	maxHandshake = 32 << 10
 	// maxOwed bounds the answers to key updates that wait for the next Seal.
@@ -99,8 +101,11 @@ func (s *Session) Open(dst []byte) (n int, err error) {
 	return n, err
 }
 
+// Sealed returns the most that size bytes take on the wire.
+func Sealed(size int) int { return size + (size/minRecord+1)*recordOverhead }
+
 // Room returns the space that Seal needs for size bytes.
-func Room(size int) int { return maxOwed + size + (size/MaxRecord+1)*recordOverhead }
+func Room(size int) int { return maxOwed + Sealed(size) + min(size, MaxRecord) }
 
 // Seal encrypts the first size bytes of vec into room, in full records, and returns the part of it that is to be sent.
 func (s *Session) Seal(room []byte, vec [][]byte, size int) (sealed []byte, err error) {
@@ -108,8 +113,7 @@ func (s *Session) Seal(room []byte, vec [][]byte, size int) (sealed []byte, err 
 	p.out = append(room[:0], p.out...)
 	var piece []byte
 	for size > 0 && err == nil {
-		// Short pieces are joined where their record will go: crypto/tls encrypts into a buffer of its own first.
-		record := room[len(p.out):][:min(size, MaxRecord)]
+		record := room[len(room)-min(size, MaxRecord):] // for joining short pieces
 		for filled := 0; filled < len(record); {
 			for len(piece) == 0 {
 				piece, vec = vec[0], vec[1:]

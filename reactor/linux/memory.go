@@ -74,3 +74,12 @@ func (m *memory) unmapAll() {
 	}
 	*m = memory{}
 }
+
+// WithPages lends use size bytes that cost nothing until they are written, and are given back at once. If the system
+// has none, it lends nil. Any thread may call it.
+func WithPages(size int, use func([]byte)) {
+	pages, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if use(pages); err == nil {
+		_ = unix.Munmap(pages) // it fails only for a wrong address
+	}
+}

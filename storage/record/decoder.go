@@ -32,6 +32,9 @@ var (
 	errLZ4Linked    = errors.New("lz4 blocks must be independent")
 )
 
+// Lend has the next batch decompressed into room, if it fits.
+func (d *Decoder) Lend(room []byte) { d.scratch.data = room[:0] }
+
 // records returns the uncompressed records of b, which are valid until the scratch is released.
 func (d *Decoder) records(b Batch) ([]byte, error) {
 	src := b[HeaderSize:]
