@@ -135,7 +135,7 @@ func TestNoSecretIsShown(t *testing.T) {
 		"a salt": salt, "a salted password": salted, "a stored key": credential.StoredKey, "a server key": credential.ServerKey, "the TLS key": key.Bytes[48:96],
 	} {
 		for where, text := range shown {
-			for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret), fmt.Sprint(secret)} {
+			for _, form := range []string{string(secret), hex.EncodeToString(secret), base64.RawStdEncoding.EncodeToString(secret), fmt.Sprintf("%d", secret)} {
 				if strings.Contains(text, form) {
 					t.Errorf("%s is in %s", name, where)
 				}

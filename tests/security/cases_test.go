@@ -107,6 +107,9 @@ var apiCases = map[kmsg.Key][]apiCase{
 		{name: "transactional", since: 1, needs: all{{describe, aTransaction}}, request: func(s *scene) kmsg.Request {
 			return raw.NewTransactor(s.transactionalID).FindCoordinator(s.version)
 		}},
+		{name: "share", since: 6, needs: all{{clusterAction, theCluster}}, answer: kerr.CoordinatorNotAvailable, request: func(s *scene) kmsg.Request {
+			return &kmsg.FindCoordinatorRequest{CoordinatorType: 2, CoordinatorKeys: []string{s.group}}
+		}},
 	},
 	// From version 5 a static member, who needs no first round. Version 4 has neither way.
 	kmsg.JoinGroup: {{needs: all{{read, aGroup}}, changes: true, request: func(s *scene) kmsg.Request {
