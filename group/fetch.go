@@ -50,13 +50,14 @@ func (o *FetchOffsets) run(c *coordinator, call *Call) *Refusal {
 		unknownID := t == nil && o.Version >= FirstOffsetsByID
 		denied := !unknownID && !call.mayUse(kmsg.ACLOperationDescribe, t, asked.Topic)
 		for i, index := range asked.Partitions {
-			if answers[i] = NoOffset(index); unknownID {
+			switch answers[i] = NoOffset(index); {
+			case unknownID:
 				answers[i].ErrorCode = kerr.UnknownTopicID.Code
-			} else if denied {
+			case denied:
 				answers[i].ErrorCode = kerr.TopicAuthorizationFailed.Code
-			} else if t != nil && o.unstable(c, t.Name, index) {
+			case t != nil && o.unstable(c, t.Name, index):
 				answers[i].ErrorCode = kerr.UnstableOffsetCommit.Code
-			} else if t != nil && g.stored(t.Name, index).isFor(t) {
+			case t != nil && g.stored(t.Name, index).isFor(t):
 				answers[i] = g.stored(t.Name, index).answer(index, call)
 			}
 		}

@@ -9,12 +9,13 @@ import (
 	"pandad/storage/record"
 )
 
-// A shard decompresses only in proportion to what a client has sent. A batch that inflates further is checked off the
-// shard, one at a time, and holds up only its own partition.
+// A shard decompresses only in proportion to what a client has sent. A batch that is denser is checked off the shard, one
+// at a time, while its partition waits. A small one may be denser too, as long as those take a small share of the time.
 const (
-	minInflatedOnShard = 256 << 10
-	maxInflatedOnShard = 4 << 20
 	maxRatioOnShard    = 32
+	maxInflatedOnShard = 4 << 20
+	smallInflated      = 64 << 10
+	smallShare         = 10
 )
 
 // inspection is the check of a compressed batch, which comes before its turn in the log.
@@ -30,10 +31,7 @@ func (p *Partition) inspect(a *Append) bool {
 	if batch := record.Batch(a.Records); found.done || len(batch) < record.HeaderSize || batch.Codec() == record.Uncompressed {
 		return true
 	}
-	rules := p.rulesFor(a)
-	rules.MaxInflated = min(max(maxRatioOnShard*len(a.Records), minInflatedOnShard), maxInflatedOnShard)
-	if found.check(&p.host.decoder, a.Records, rules); found.rejection == nil || !found.rejection.Inflates {
-		found.done = true
+	if found.done = p.checkOnShard(a); found.done {
 		return true
 	}
 	found.away = true
@@ -49,6 +47,24 @@ func (p *Partition) inspect(a *Append) bool {
 		}
 	}))
 	return false
+}
+
+// checkOnShard reports whether it has a result.
+func (p *Partition) checkOnShard(a *Append) bool {
+	h, found, rules := p.host, &a.inspection, p.rulesFor(a)
+	if int(record.Batch(a.Records).RecordCount()) > len(a.Records) { // each costs time, however few bytes it has
+		return false
+	}
+	rules.MaxInflated = min(maxRatioOnShard*len(a.Records), maxInflatedOnShard)
+	if rules.MaxInflated >= smallInflated || h.shard.Now() < h.smallAgainAt {
+		found.check(&h.decoder, a.Records, rules)
+	} else {
+		start := h.shard.Backend().Now()
+		rules.MaxInflated = smallInflated
+		found.check(&h.decoder, a.Records, rules)
+		h.smallAgainAt = start + smallShare*(h.shard.Backend().Now()-start) + 1
+	}
+	return found.rejection == nil || !found.rejection.Inflates
 }
 
 func (found *inspection) check(d *record.Decoder, records []byte, rules *record.Rules) {

@@ -33,6 +33,7 @@ type Host struct {
 	// inspector has batches checked with offShardDecoder.
 	inspector       *reactor.Crew
 	offShardDecoder record.Decoder
+	smallAgainAt    time.Duration
 	windows         reactor.Spares[window]
 	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
 	producers     reactor.List[producer]

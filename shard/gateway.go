@@ -8,9 +8,6 @@ import (
 	"go.uber.org/zap"
 )
 
-// loginQueueLength is above what a shard lets strangers have in progress, so that they never make it Congested.
-const loginQueueLength = 1024
-
 // Gateway is the only way between ordinary goroutines and the shards. It has a queue to and from each shard,
 // and runs their errands and writes their logs on goroutines of its own.
 type Gateway struct {
@@ -45,7 +42,7 @@ func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
 	for _, s := range shards {
 		in := newLane(QueueLength, errandBell, s.Reactor)
 		s.port.inbound = append(s.port.inbound, in)
-		s.errands, s.logins = newLane(QueueLength, s.Reactor, errandBell), newLane(loginQueueLength, s.Reactor, loginBell)
+		s.errands, s.logins = newLane(QueueLength, s.Reactor, errandBell), newLane(QueueLength, s.Reactor, loginBell)
 		if s.Log = NewLogger(logs.attach(s.ID, "log", log)).With(zap.Int("shard", s.ID)); audit != nil {
 			s.Audit = logs.attach(s.ID, "audit", audit)
 		}

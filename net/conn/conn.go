@@ -116,6 +116,9 @@ func (e *Exchange) Charge(bytes int) {
 	e.conn.server.shard.Memory.Requests.Charge(bytes)
 }
 
+// FrameSize returns the request's.
+func (e *Exchange) FrameSize() int { return e.frameSize }
+
 // Conn returns the exchange's connection.
 func (e *Exchange) Conn() *Conn { return e.conn }
 

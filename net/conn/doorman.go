@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"pandad/reactor"
@@ -84,9 +85,6 @@ func (d *Doorman) take(door *Door, fd reactor.FD) (pause time.Duration) {
 	}
 
 	wait, admitted := d.ration(c, from)
-	if wait > 0 && (len(d.held) == maxHeld || c.held == maxHeldEach) {
-		wait, admitted = 0, false
-	}
 	decide := func() { s.Backend().CloseSocket(fd) }
 	if admitted {
 		c.open++
@@ -120,12 +118,13 @@ func (d *Doorman) ration(c *caller, from netip.Addr) (wait time.Duration, admitt
 	}
 	after := c.opened
 	after.Add(now, meter.Cost(1, perSecond))
-	if wait = after.Debt(now); wait > maxHold {
+	switch wait = after.Debt(now); {
+	case wait > 0 && (len(d.held) == maxHeld || c.held == maxHeldEach):
+		return 0, false
+	case wait > maxHold:
 		return maxHold, false
 	}
-	if wait == 0 || len(d.held) < maxHeld && c.held < maxHeldEach {
-		c.opened = after
-	}
+	c.opened = after
 	return wait, true
 }
 
@@ -152,7 +151,7 @@ func (d *Doorman) Stop() {
 
 // CloseSockets closes what is still held when the reactor has stopped for good.
 func (d *Doorman) CloseSockets(closeSocket func(reactor.FD)) {
-	for fd := range d.held {
+	for _, fd := range slices.Sorted(maps.Keys(d.held)) {
 		closeSocket(fd)
 	}
 }

@@ -10,9 +10,13 @@ import (
 	"pandad/reactor"
 )
 
-// maxHandshakes bounds those of a shard that have begun, as each holds a goroutine and some 40 KiB.
-// One address may have a quarter of them.
-const maxHandshakes = 256
+const (
+	// maxHandshakes bounds those of a shard that have begun, as each holds a goroutine and some 40 KiB.
+	// One address may have a quarter of them.
+	maxHandshakes = 256
+	// slowHandshake is how long one may keep another waiting.
+	slowHandshake = 2 * time.Second
+)
 
 // Handshake is a socket on its way to TLS.
 type Handshake struct {
@@ -22,7 +26,7 @@ type Handshake struct {
 	First []byte
 	// Wanted is asked whenever the flow wakes before its turn, and Begin is called at its turn.
 	Wanted func() bool
-	Begin func() *tunnel.Session
+	Begin  func() *tunnel.Session
 
 	begunAt time.Duration
 	link    reactor.Link[Handshake]
@@ -39,7 +43,7 @@ func (s *Server) AwaitHandshake(f *reactor.Flow, h *Handshake) error {
 	h.begunAt = s.shard.Now()
 	s.shaking.PushBack(&h.link, h)
 	buffer := s.shard.Memory.Scratch.Get(reactor.BlockSize)
-	err := s.awaitSteps(f, *h.Socket, session, buffer, h.First)
+	err := s.awaitSteps(f, h, session, buffer)
 	buffer.Release()
 	if s.shaking.Remove(&h.link); err == nil {
 		h.Socket.tls = &encryption{session: session}
@@ -47,11 +51,13 @@ func (s *Server) AwaitHandshake(f *reactor.Flow, h *Handshake) error {
 	return err
 }
 
-func (s *Server) awaitSteps(f *reactor.Flow, k Socket, session *tunnel.Session, buffer *reactor.Buffer, input []byte) (err error) {
-	for {
+func (s *Server) awaitSteps(f *reactor.Flow, h *Handshake, session *tunnel.Session, buffer *reactor.Buffer) (err error) {
+	for k, input := *h.Socket, h.First; ; {
 		var output []byte
 		var done bool
-		s.shard.AwaitLoginWork(f, func() { output, done, err = session.Step(input) })
+		if !s.awaitLoginWork(f, h.From, h.Wanted, func() { output, done, err = session.Step(input) }) {
+			return io.ErrUnexpectedEOF
+		}
 		if err = cmp.Or(err, k.AwaitSendAll(s.shard, f, buffer, output)); done || err != nil {
 			return err
 		}
@@ -65,7 +71,7 @@ func (s *Server) awaitSteps(f *reactor.Flow, k Socket, session *tunnel.Session, 
 
 // cutStalledHandshakes makes room for those that wait.
 func (s *Server) cutStalledHandshakes() {
-	for h := s.shaking.Front(); h != nil && s.handshakes.waiting > 0 && h.begunAt <= s.shard.Now()-2*stallTime; h = s.shaking.Front() {
+	for h := s.shaking.Front(); h != nil && s.handshakes.waiting > 0 && h.begunAt <= s.shard.Now()-slowHandshake; h = s.shaking.Front() {
 		s.shaking.Remove(&h.link)
 		s.shard.Backend().ShutdownSocket(h.Socket.FD)
 	}

@@ -13,6 +13,8 @@ const (
 	// maxSealed is the plain text of one send. With its records' overhead it fits a buffer of maxReceived.
 	maxSealed   = 13 * tunnel.MaxRecord
 	maxReceived = 256 << 10
+	// usualRecordShare covers the overhead of full records. A receive reads no further ahead than that.
+	usualRecordShare = 512
 )
 
 // Socket is a connected socket, with or without TLS. Its Recv and Send carry plain text either way.
@@ -78,11 +80,23 @@ func (e *encryption) release() {
 	}
 }
 
+// keep feeds the session a copy of sealed.
+func (e *encryption) keep(sealed []byte) {
+	kept := e.shard.Memory.Requests.Get(len(sealed))
+	size := copy(kept.Bytes(), sealed)
+	e.release()
+	e.received = kept
+	e.session.Feed(kept.Bytes()[:size])
+}
+
 // open reports whether the reader has its result. If not, it has asked the kernel for more.
 func (e *encryption) open() bool {
 	r := e.reader
-	if r.N, r.Err = e.session.Open(r.Buf); e.session.Hungry() || r.Err != nil {
+	r.N, r.Err = e.session.Open(r.Buf)
+	if rest := e.session.Unread(); len(rest) == 0 || r.Err != nil {
 		e.release()
+	} else if e.received != nil && reactor.AlignUp(len(rest)) <= len(e.received.Bytes())/4 { // the reader may be held up for long
+		e.keep(rest)
 	}
 	if r.N > 0 || r.Err != nil {
 		if errors.Is(r.Err, io.EOF) {
@@ -93,8 +107,9 @@ func (e *encryption) open() bool {
 	// A connection that may be idle waits in its reader's buffer, so that it holds no second one.
 	room := r.Buf
 	if missing := e.session.Missing(); len(room) > burstBuffer || missing > len(room) && e.in.N == len(e.in.Buf) {
-		e.received = e.shard.Memory.Requests.Get(min(missing+tunnel.Sealed(len(room)), maxReceived))
-		room = e.received.Bytes()
+		size := min(missing+len(room)+len(room)/usualRecordShare, maxReceived)
+		e.received = e.shard.Memory.Requests.Get(size)
+		room = e.received.Bytes()[:size]
 	}
 	e.in = reactor.Op{Kind: reactor.Recv, FD: r.FD, Buf: room, Handler: (*opened)(e)}
 	e.shard.Submit(&e.in)
@@ -114,10 +129,11 @@ func (o *opened) OnComplete(op *reactor.Op) {
 		return
 	}
 	if e.received == nil {
-		e.received = e.shard.Memory.Requests.Get(op.N)
-		copy(e.received.Bytes(), op.Buf[:op.N])
+		e.keep(op.Buf[:op.N])
+	} else {
+		e.session.Feed(op.Buf[:op.N])
 	}
-	if e.session.Feed(e.received.Bytes()[:op.N]); e.open() {
+	if e.open() {
 		o.Run()
 	}
 }

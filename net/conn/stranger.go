@@ -131,14 +131,19 @@ func (c *Conn) TLS() *tls.ConnectionState {
 
 // AwaitLoginWork runs a step of a login off the shard, unless the connection has been given up before its turn.
 func (c *Conn) AwaitLoginWork(f *reactor.Flow, work func()) (ran bool) {
-	s := c.server
 	c.loginFlow = f
-	if ran = s.logins.awaitEnter(f, c.Address, c.alive); ran {
-		s.shard.AwaitLoginWork(f, work)
-		s.logins.leave(c.Address)
-	}
+	ran = c.server.awaitLoginWork(f, c.Address, c.alive, work)
 	c.loginFlow = nil
 	return ran
+}
+
+func (s *Server) awaitLoginWork(f *reactor.Flow, from netip.Addr, wanted func() bool, work func()) (ran bool) {
+	if !wanted() || !s.logins.awaitEnter(f, from, wanted) {
+		return false
+	}
+	s.shard.AwaitLoginWork(f, work)
+	s.logins.leave(from)
+	return true
 }
 
 func (c *Conn) complain(message string, cause error) { c.server.Complain(message, c.Address, cause) }

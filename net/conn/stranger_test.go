@@ -115,6 +115,19 @@ func TestFramesOfAnySizePassThroughTLS(t *testing.T) {
 	}
 }
 
+func TestADelayedTLSConnectionKeepsLittle(t *testing.T) {
+	r := newRig(t, 1, 10)
+	stream := slices.Repeat(request(echo, 1, 100<<10), 3)
+	c := r.dialTLS(r.useTLS(), stream)
+	r.await("a frame is served", func() bool { return r.served > 0 })
+	r.openAt = r.server.shard.Now() + time.Second
+	r.RunUntil(time.Second/2, func() bool { return false })
+	if used := r.server.shard.Memory.Requests.Used(); used > burstBuffer {
+		t.Errorf("it holds %d bytes", used)
+	}
+	r.expect(c, stream)
+}
+
 func TestStalledHandshakesMakeWayAndPlainTextIsRefused(t *testing.T) {
 	r := newRig(t, 1, 1000)
 	config, hello := r.useTLS(), request(echo, 1, 0)

@@ -11,6 +11,7 @@ import (
 	"pandad/net/auth"
 	"pandad/net/conn"
 	"pandad/net/wire"
+	"pandad/reactor"
 )
 
 // Listener is how the clients of one port are known. It is immutable.
@@ -30,6 +31,7 @@ type client struct {
 	caller *access.Caller
 	login  login
 	usage  usage
+	stored reactor.Link[client]
 }
 
 // Open returns the protocol of a connection on the server's shard.
@@ -104,5 +106,4 @@ func requestError(header *wire.Header, err error) error {
 	return fmt.Errorf("%s v%d from client %.64q: %w", kmsg.NameForKey(header.Key), header.Version, header.ClientID, err)
 }
 
-// OnClosed has nothing to free.
-func (*client) OnClosed() {}
+func (c *client) OnClosed() { c.server.stored.Remove(&c.stored) }

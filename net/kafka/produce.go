@@ -80,6 +80,7 @@ func (s *Server) produce(c *client, header *wire.Header, body []byte) error {
 	}
 	c.Begin(&op.Exchange, op)
 	op.Charge(heapPerPartition * (len(op.request.Topics) + len(op.request.Partitions)))
+	c.chargeProduce(op.FrameSize())
 	permit := c.permit()
 	op.split(&permit)
 	c.noteDenials(header.Key, &permit)
@@ -205,7 +206,7 @@ func (leg *produceLeg) OnAppended() {
 }
 
 func (op *produceOp) respond() {
-	q := &op.request
+	q, pause := &op.request, op.client.throttle(access.Produce, 0)
 	if q.Acks == 0 {
 		// Closing is the only way to tell such a producer to refresh its metadata.
 		if slices.ContainsFunc(op.items, func(item produceItem) bool { return item.Rejection.Code != nil }) {
@@ -214,7 +215,7 @@ func (op *produceOp) respond() {
 		op.Reply(nil)
 		return
 	}
-	w := wire.ProduceResponse{ThrottleMillis: op.client.throttle(access.Produce, 0)}
+	w := wire.ProduceResponse{ThrottleMillis: pause}
 	w.Begin(op.reply[0].Bytes, &op.header, len(q.Topics))
 	next := 0
 	for _, named := range q.Topics {

@@ -46,8 +46,6 @@ type login struct {
 	exchange  auth.Exchange
 	// expiresAt is on the shard's clock, or 0.
 	expiresAt time.Duration
-	// users were the last in which the user was seen to exist. They are nil for one that is not stored.
-	users *access.Users
 }
 
 func (l *login) frameLimit(key kmsg.Key) int {
@@ -60,24 +58,32 @@ func (l *login) frameLimit(key kmsg.Key) int {
 	return 0
 }
 
-var (
-	errExpired = errors.New("the session has expired, and the client has not logged in again")
-	errDeleted = errors.New("the user has been deleted")
-)
+var errExpired = errors.New("the session has expired, and the client has not logged in again")
 
 // checkSession returns why the connection may make no further request.
 func (c *client) checkSession(key kmsg.Key) error {
-	l, users := &c.login, c.server.node.Image().Access.Users
-	if l.users != nil && l.users != users {
-		if users.Credential(c.user(), access.SHA256) == nil && users.Credential(c.user(), access.SHA512) == nil {
-			return errDeleted
-		}
-		l.users = users
-	}
-	if l.expiresAt != 0 && c.server.shard.Now() >= l.expiresAt && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
+	if end := c.login.expiresAt; end != 0 && c.server.shard.Now() >= end && key != kmsg.SASLHandshake && key != kmsg.SASLAuthenticate {
 		return errExpired
 	}
 	return nil
+}
+
+// closeDeletedUsers runs with each image, so that a connection cannot wait for its user to be made anew.
+func (s *Server) closeDeletedUsers() {
+	if users := s.node.Image().Access.Users; users != s.users {
+		s.users = users
+		for c := s.stored.Front(); c != nil; c = c.stored.Next() {
+			c.closeIfDeleted()
+		}
+	}
+}
+
+var errDeleted = errors.New("its user has been deleted")
+
+func (c *client) closeIfDeleted() {
+	if users := c.server.users; users.Credential(c.user(), access.SHA256) == nil && users.Credential(c.user(), access.SHA512) == nil {
+		c.Refuse(errDeleted)
+	}
 }
 
 // mechanisms returns those that the client may use, and those that it may not only for want of TLS.
@@ -154,7 +160,7 @@ var errGone = errors.New("the connection has closed")
 // awaitStep takes one token. After an error the connection is closing.
 func (c *client) awaitStep(f *reactor.Flow, token []byte) (reply []byte, err error) {
 	s, l := c.server, &c.login
-	users := s.node.Image().Access.Users
+	users := s.users
 	var proven *auth.Login
 	foretold := l.exchange.Refusal() != nil
 	if !c.AwaitLoginWork(f, func() { reply, proven, err = l.exchange.Step(users, token) }) {
@@ -176,10 +182,11 @@ func (c *client) awaitStep(f *reactor.Flow, token []byte) (reply []byte, err err
 	}
 	if proven != nil {
 		mechanism := l.mechanism
-		if *l = (login{expiresAt: s.sessionEnd(proven)}); proven.Stored {
-			l.users = users
+		*l = login{expiresAt: s.sessionEnd(proven)}
+		if c.admit(userPrefix+proven.User, mechanism); proven.Stored {
+			s.stored.PushBack(&c.stored, c)
+			c.closeIfDeleted()
 		}
-		c.admit(userPrefix+proven.User, mechanism)
 	}
 	return reply, nil
 }

@@ -43,8 +43,11 @@ type Server struct {
 	large       largeTurns
 	slowest     meter.Recent[slowRequest]
 	buckets     buckets
-	audited     audit.Ration
-	counts      status.Access
+	// stored has the clients that logged in as one of users.
+	stored  reactor.List[client]
+	users   *access.Users
+	audited audit.Ration
+	counts  status.Access
 }
 
 // NewServers returns a server for each node, before the start.
@@ -54,7 +57,10 @@ func NewServers(nodes []*cluster.Node, groups []*group.Service, transactions []*
 		s := newServer(node, groups[id], transactions[id])
 		servers[id], all[id] = s, &s.buckets
 		s.buckets.init(s.shard, all)
-		node.Observe(func([]*cluster.Topic) { s.buckets.follow(node.Image().Access.Quotas) }, func(cluster.ID) {})
+		node.Observe(func([]*cluster.Topic) {
+			s.buckets.follow(node.Image().Access.Quotas)
+			s.closeDeletedUsers()
+		}, func(cluster.ID) {})
 	}
 	return servers
 }

@@ -20,8 +20,10 @@ import (
 const (
 	// sharePause is how far behind a shard's copy may be.
 	sharePause = 10 * time.Millisecond
-	// maxSilentHold bounds a wait of which no reply has told the client, well below its time-out.
-	maxSilentHold = 10 * time.Second
+	// maxBooking bounds how far ahead a frame is given its turn, so that those whose clients give up leave little debt.
+	maxBooking = 10 * time.Second
+	// lookAgain is how soon a waiting frame sees that its quota has changed.
+	lookAgain = time.Second
 	// maxBuckets bounds those of a shard. Further client ids share one with their user.
 	maxBuckets = 1 << 16
 	// fetchesPerQuota is how many fetches a second's quota is split into, so that none is a long burst.
@@ -102,7 +104,7 @@ func (b *buckets) tellOthers() {
 
 func (b *buckets) hear(rules *access.Quotas, told map[bucketKey]time.Duration) {
 	if rules == b.rules {
-		for key, cost := range told {
+		for key, cost := range told { //nolint:gocritic // sums are the same in any order
 			b.add(key, cost)
 		}
 	}
@@ -122,6 +124,8 @@ type usage struct {
 	allowances [2]allowance
 	// turnAt is when the next frame may be read, or 0 if that has no turn yet.
 	turnAt time.Duration
+	// booked is how much of the latest Produce was counted with its turn.
+	booked int
 }
 
 type allowance struct {
@@ -151,15 +155,28 @@ func (c *client) Delay(head []byte, size int) time.Duration {
 		return 0
 	}
 	if u.turnAt == 0 {
-		if u.turnAt = max(1, now+min(b.debt(a.key), maxSilentHold)); direction == access.Produce {
-			b.charge(a, size)
+		debt := b.debt(a.key)
+		if debt > maxBooking || now < a.mutedUntil {
+			return min(max(debt-maxBooking, a.mutedUntil-now), lookAgain)
+		}
+		// Until it has arrived, a frame's size is only a claim.
+		if u.turnAt = max(1, now+debt); direction == access.Produce {
+			u.booked = int(min(float64(size), a.perSecond))
+			b.charge(a, u.booked)
 		}
 	}
-	wait := max(u.turnAt, a.mutedUntil) - now
+	wait := u.turnAt - now
 	if wait <= 0 {
 		u.turnAt = 0
 	}
-	return min(wait, time.Second) // by then the quota may have changed
+	return min(wait, lookAgain)
+}
+
+// chargeProduce counts what was not booked of a frame that has arrived.
+func (c *client) chargeProduce(size int) {
+	if u := &c.usage; u.allowances[access.Produce].perSecond > 0 && size > u.booked {
+		c.server.buckets.charge(&u.allowances[access.Produce], size-u.booked)
+	}
 }
 
 // clientIDIn returns as much of a request's client id as head has.

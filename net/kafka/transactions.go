@@ -86,11 +86,12 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 
 func (s *Server) addOffsetsToTxn(op *controlOp, q *kmsg.AddOffsetsToTxnRequest) kmsg.Response {
 	why := kerr.CoordinatorNotAvailable
-	if !op.permit.Demand(toWrite, aTransaction, q.TransactionalID) {
+	switch {
+	case !op.permit.Demand(toWrite, aTransaction, q.TransactionalID):
 		why = kerr.TransactionalIDAuthorizationFailed
-	} else if !op.permit.Demand(toRead, aGroup, q.Group) {
+	case !op.permit.Demand(toRead, aGroup, q.Group):
 		why = kerr.GroupAuthorizationFailed
-	} else if s.awaitInternalTopic(op.Flow, cluster.OffsetsTopic) == nil {
+	case s.awaitInternalTopic(op.Flow, cluster.OffsetsTopic) == nil:
 		if t := s.node.Image().ByName(cluster.OffsetsTopic); t != nil {
 			at := replica.Address{Topic: t.ID, Partition: cluster.PartitionOf(q.Group, t.Partitions)}
 			why = s.transactions.AwaitAdd(op.Flow, q.TransactionalID, txn.Producer{ID: q.ProducerID, Epoch: q.ProducerEpoch}, []replica.Address{at})

@@ -33,8 +33,8 @@ const (
 	// questionPatience bounds the arrival of a question, and answerPatience the whole exchange.
 	questionPatience = 2 * time.Second
 	answerPatience   = 8 * time.Second
-	// maxHandshakes bounds those in progress, of which one address may have half. Further connections are closed.
-	maxHandshakes = 1024
+	// maxAskers bounds those in progress, of which one address may have half. Further connections are closed.
+	maxAskers = 1024
 )
 
 type hello struct {
@@ -182,7 +182,7 @@ func (s *Server) AwaitAsk(f *reactor.Flow, address string, question []byte) ([]b
 func (s *Server) Listen(fd reactor.FD) *conn.Listener {
 	return conn.Accept(s.shard, fd, func(fd reactor.FD) (pause time.Duration) {
 		from := s.shard.Backend().PeerAddress(fd)
-		if len(s.loose) >= maxHandshakes+len(s.links) || s.askers[from] >= maxHandshakes/2 {
+		if len(s.loose) >= maxAskers+len(s.links) || s.askers[from] >= maxAskers/2 {
 			s.shard.Backend().CloseSocket(fd)
 			return 0
 		}

@@ -3,6 +3,7 @@ package tunnel
 import (
 	"crypto/tls"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"net"
 	"time"
@@ -19,12 +20,17 @@ type pipe struct {
 	// headed bytes of the next record's header have been read, or else left bytes of its body have not.
 	header       [5]byte
 	headed, left int
+	// barren counts the bytes read since the last plain text.
+	barren int
 }
 
 // hungry is temporary, so crypto/tls keeps its place in the record and tries again at the next Read.
 type hungry struct{}
 
-var errHungry net.Error = hungry{}
+var (
+	errHungry net.Error = hungry{}
+	errBarren           = fmt.Errorf("the other side has sent more than %d bytes of handshake", maxBarren)
+)
 
 func (hungry) Error() string   { return "no more bytes have arrived" }
 func (hungry) Timeout() bool   { return false }
@@ -50,7 +56,9 @@ func (p *pipe) Read(dst []byte) (n int, err error) {
 			p.headed, p.left = 0, int(binary.BigEndian.Uint16(p.header[3:]))
 		}
 	}
-	p.in = p.in[n:]
+	if p.in, p.barren = p.in[n:], p.barren+n; p.barren > maxBarren {
+		return 0, errBarren
+	}
 	return n, nil
 }
 

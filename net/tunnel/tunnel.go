@@ -5,7 +5,6 @@ package tunnel
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"slices"
 )
 
@@ -15,8 +14,9 @@ const (
 	minRecord = 1 << 10
 	// recordOverhead is the most that a cipher suite adds to a record.
 	recordOverhead = 72
-	// maxHandshake bounds what the other side sends in the handshake. A long chain of certificates takes a third of it.
-	maxHandshake = 32 << 10
+	// maxBarren bounds what the other side sends without any plain text, as in the handshake: crypto/tls would buffer
+	// 256 KiB. A long chain of certificates takes a third of it.
+	maxBarren = 32 << 10
 	// maxOwed bounds the answers to key updates that wait for the next Seal.
 	maxOwed = 1 << 10
 )
@@ -25,8 +25,7 @@ const (
 type Session struct {
 	conn *tls.Conn
 	pipe pipe
-	// heard counts the handshake's bytes, and shaken says that it is over, with the result err.
-	heard  int
+	// shaken says that the handshake is over, with the result err.
 	shaken bool
 	err    error
 }
@@ -46,9 +45,6 @@ func newSession(side side, config *tls.Config) *Session {
 // Step takes the handshake as far as input allows, and returns what to send. It blocks, so it is not for a shard.
 func (s *Session) Step(input []byte) (output []byte, done bool, err error) {
 	p := &s.pipe
-	if s.heard += len(input); s.heard > maxHandshake {
-		return nil, true, fmt.Errorf("the handshake is longer than %d bytes", maxHandshake)
-	}
 	if p.in = input; p.resume == nil {
 		p.resume, p.paused = make(chan struct{}), make(chan struct{}, 1)
 		go func() {
@@ -60,7 +56,7 @@ func (s *Session) Step(input []byte) (output []byte, done bool, err error) {
 		p.resume <- struct{}{}
 	}
 	if <-p.paused; s.shaken {
-		p.resume, p.paused, p.in = nil, nil, slices.Clone(p.in)
+		p.resume, p.paused, p.in, p.barren = nil, nil, slices.Clone(p.in), 0
 	}
 	output, p.out = p.out, nil
 	return output, s.shaken, s.err
@@ -76,11 +72,11 @@ func (s *Session) Abandon() {
 // State describes a finished handshake.
 func (s *Session) State() *tls.ConnectionState { return new(s.conn.ConnectionState()) }
 
-// Feed lends the session received bytes, until it is Hungry again. It must be Hungry.
+// Feed lends the session received bytes, in place of any that are Unread.
 func (s *Session) Feed(sealed []byte) { s.pipe.in = sealed }
 
-// Hungry reports whether the session has taken all that it was fed.
-func (s *Session) Hungry() bool { return len(s.pipe.in) == 0 }
+// Unread returns what the session has not taken yet of what it was fed.
+func (s *Session) Unread() []byte { return s.pipe.in }
 
 // Missing returns how much of a record that has begun is still to come.
 func (s *Session) Missing() int { return s.pipe.left }
@@ -90,7 +86,9 @@ func (s *Session) Open(dst []byte) (n int, err error) {
 	for n < len(dst) && err == nil {
 		var read int
 		read, err = s.conn.Read(dst[n:])
-		n += read
+		if n += read; read > 0 {
+			s.pipe.barren = 0
+		}
 		if len(s.pipe.out) > maxOwed {
 			return 0, errors.New("the other side asks for new keys again and again")
 		}
@@ -101,11 +99,10 @@ func (s *Session) Open(dst []byte) (n int, err error) {
 	return n, err
 }
 
-// Sealed returns the most that size bytes take on the wire.
-func Sealed(size int) int { return size + (size/minRecord+1)*recordOverhead }
-
 // Room returns the space that Seal needs for size bytes.
-func Room(size int) int { return maxOwed + Sealed(size) + min(size, MaxRecord) }
+func Room(size int) int {
+	return maxOwed + size + (size/minRecord+1)*recordOverhead + min(size, MaxRecord)
+}
 
 // Seal encrypts the first size bytes of vec into room, in full records, and returns the part of it that is to be sent.
 func (s *Session) Seal(room []byte, vec [][]byte, size int) (sealed []byte, err error) {

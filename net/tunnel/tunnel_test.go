@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,7 +118,7 @@ func TestAnEndlessHandshakeIsCutOffAndLeavesNothing(t *testing.T) {
 		record := append([]byte{22, 3, 1, 0x10, 0, 1, 0, 0xff, 0xff}, make([]byte, 0x1000-4)...)
 		for sent := len(record); ; sent += len(record) {
 			if _, done, err := s.Step(record); done {
-				if err == nil || sent <= maxHandshake || sent > maxHandshake+len(record) {
+				if err == nil || sent <= maxBarren || sent > maxBarren+len(record) {
 					t.Errorf("after %d bytes: %v", sent, err)
 				}
 				return
@@ -135,7 +136,7 @@ func FuzzChangedRecordsGiveNoWrongBytes(f *testing.F) {
 		client, server := shake(t, clientConfig, serverConfig, 1<<20)
 		sealed := slices.Concat(seal(t, client, []byte("first part")), seal(t, client, []byte(", and the rest")))
 		plain, _ := open(server, slices.Insert(sealed, int(at)%len(sealed), inserted...), 1+int(fragment), 16)
-		if !bytes.HasPrefix([]byte("first part, and the rest"), plain) {
+		if whole := "first part, and the rest"; !strings.HasPrefix(whole, string(plain)) {
 			t.Errorf("it read %q", plain)
 		}
 	})

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"encoding/binary"
 	"fmt"
 	"testing"
 	"time"
@@ -107,6 +108,37 @@ func TestAFetchQuotaHoldsAndSparesOthers(t *testing.T) {
 	if got := len(reply.Topics[0].Partitions[0].RecordBatches); got < 2*rate || reply.ThrottleMillis != 0 {
 		t.Errorf("another client got %d bytes and a pause of %d ms", got, reply.ThrottleMillis)
 	}
+}
+
+func TestNeitherSilenceNorManyConnectionsEscapeALongDebt(t *testing.T) {
+	const slowRate, connections, seconds = 200, 20, 500
+	s := simulate(t)
+	p, produce := s.topic()
+	s.setQuota("producer_byte_rate", slowRate, "client-id", "quiet")
+	produce.Acks = 0
+	for range connections {
+		c := s.dial("quiet")
+		for range 5 {
+			c.send(produce, nil)
+		}
+	}
+	s.pass(seconds * time.Second)
+	listed := s.admin.call(raw.ListOffsets(raw.ListOffsetsVersion, p, raw.Latest)).(*kmsg.ListOffsetsResponse)
+	const earned, booked = slowRate * seconds / batchSize, 12
+	if stored := listed.Topics[0].Partitions[0].Offset; stored < earned || stored > earned+booked {
+		t.Errorf("%d batches are stored, want %d and at most %d more", stored, earned, booked)
+	}
+}
+
+func TestAClaimedSizeCostsASecondAtMost(t *testing.T) {
+	s := simulate(t)
+	_, produce := s.topic()
+	s.setQuota("producer_byte_rate", rate, "user", "")
+	frame := raw.AppendRequest(nil, produce, 1)
+	binary.BigEndian.PutUint32(frame, 100<<20)
+	s.dial("liar").Write(frame)
+	s.pass(2 * time.Second)
+	check.Equal(t, "pause", s.dial("honest").call(produce).(*kmsg.ProduceResponse).ThrottleMillis, 0)
 }
 
 func TestRaisingAQuotaForgivesTheDebt(t *testing.T) {

@@ -36,7 +36,7 @@ func (o *options) loadEnvironment(environ []string) error {
 		}
 		i := slices.Index(variables, name)
 		if i < 0 {
-			return unknown("variable", name, append(variables, superuserVariable))
+			return unknown("variable", name, slices.Concat(variables, []string{superuserVariable}))
 		}
 		if err := o.offer(keys[i], value); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
