@@ -111,9 +111,24 @@ func (g *guards) open(r *resolved, log *zap.Logger, onStop func(func())) (err er
 			return fmt.Errorf("--audit-log: %w; choose a file that this user may write", err)
 		}
 		onStop(func() { _ = file.Close() })
-		g.audit = file
+		g.audit = &auditFile{File: file, log: log}
 	}
 	return nil
+}
+
+// auditFile says so when it begins to fail, as on a full disk.
+type auditFile struct {
+	*os.File
+	log     *zap.Logger
+	failing atomic.Bool
+}
+
+func (f *auditFile) Write(line []byte) (int, error) {
+	n, err := f.File.Write(line)
+	if failed := f.failing.Swap(err != nil); err != nil && !failed {
+		f.log.Error("the audit log is losing lines", zap.Error(err))
+	}
+	return n, err
 }
 
 func hostOf(address string) string {

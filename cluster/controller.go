@@ -41,6 +41,7 @@ type Controller struct {
 	turn          turn
 	grant         grant
 	hopelessUntil time.Duration
+	unconfirmed   int
 	watchers      []*reactor.Flow
 
 	// publisher sends the shards each new state, and published counts the commands in the last.

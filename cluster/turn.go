@@ -118,12 +118,16 @@ func (c *Controller) awaitChange(f *reactor.Flow, commands ...[]byte) *Refusal {
 	}
 	committed := c.awaitCall(f, c.turn.leader, &question{Kind: askCommit, Token: c.turn.token, Commands: commands})
 	if committed.Token == 0 || !c.awaitPublished(f, committed.Index) {
+		c.unconfirmed++
 		c.endTurn()
 		return noMajority
 	}
 	c.awaitUntil(f, spreadPatience, func() bool { return c.watch.allHave(committed.Index) })
 	return nil
 }
+
+// Unconfirmed counts the changes whose outcome this controller has not learnt.
+func (c *Controller) Unconfirmed() int { return c.unconfirmed }
 
 // outcome is the result of a request's own checks, unless the turn was lost: then they may have seen old metadata.
 func (c *Controller) outcome(own *Refusal) *Refusal {

@@ -60,7 +60,7 @@ type Call struct {
 	origin, destination *Service
 	topic               cluster.ID
 	index               int32
-	hurried             bool
+	authorized, hurried bool
 
 	// slot is where a parked call is remembered.
 	slot     **Call
@@ -77,12 +77,10 @@ const (
 // Submit starts call. Without the offsets topic it is refused, so that the client sends FindCoordinator.
 func (s *Service) Submit(call *Call) {
 	call.origin, call.destination = s, nil
-	why := call.Operation.authorize(&call.Permit)
-	if why == nil && s.topic == nil {
-		why = plainly(kerr.NotCoordinator)
-	}
-	if why != nil {
-		call.Operation.Refuse(why)
+	if allowed := call.Authorize(); !allowed || s.topic == nil {
+		if allowed {
+			call.Operation.Refuse(plainly(kerr.NotCoordinator))
+		}
 		s.shard.Send(s.shard.ID, call, stepAnswer)
 		return
 	}
@@ -92,6 +90,18 @@ func (s *Service) Submit(call *Call) {
 	if call.hurried {
 		call.sendHurry()
 	}
+}
+
+// Authorize reports whether the caller may ask, and else refuses the operation. Submit does so too, but for a large
+// request it is better done first, off the shard.
+func (call *Call) Authorize() bool {
+	if !call.authorized {
+		why := call.Operation.authorize(&call.Permit)
+		if call.authorized = why == nil; why != nil {
+			call.Operation.Refuse(why)
+		}
+	}
+	return call.authorized
 }
 
 // Deliver makes a Call a shard.Message.

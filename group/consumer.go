@@ -2,6 +2,7 @@ package group
 
 import (
 	"slices"
+	"time"
 
 	"pandad/cluster/access"
 
@@ -35,6 +36,10 @@ type consumerGroup struct {
 	hashedAt, matchedAt int64
 	// subscriber is the last caller with an expression. As in Kafka, they match only what it may describe.
 	subscriber *access.Caller
+	matchedFor struct {
+		principal string
+		until     time.Duration
+	}
 	// assigning and matching say that such work is away from the shard.
 	assigning, matching bool
 	setback             setback

@@ -41,7 +41,7 @@ func (h *ConsumerHeartbeat) HasRegex() bool { return orEmpty(h.Request.Subscribe
 
 // CheckRegex can take too long for a shard.
 func (h *ConsumerHeartbeat) CheckRegex() {
-	_, h.badRegex = compileRegex(*h.Request.SubscribedTopicRegex)
+	_, h.badRegex = CompileRegex(*h.Request.SubscribedTopicRegex)
 }
 
 func (h *ConsumerHeartbeat) partition(partitions int32) int32 {

@@ -260,7 +260,7 @@ func TestExpressionsMatchWholeNamesAndAreBounded(t *testing.T) {
 		check.Equal(t, regex, matchTopics(regex, image), want)
 	}
 	for _, regex := range []string{"(", "a)(b", "(?=a)", strings.Repeat("[a-z]{1000}", 60), strings.Repeat(`(?i)[B-\x{1e942}]`, 33)} {
-		if _, why := compileRegex(regex); why == nil || why.Code != kerr.InvalidRegularExpression {
+		if _, why := CompileRegex(regex); why == nil || why.Code != kerr.InvalidRegularExpression {
 			t.Errorf("%.20s is answered with %v", regex, why)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"time"
 
 	"pandad/cluster/access"
 
@@ -20,14 +21,16 @@ const (
 	maxRegexSteps = 50_000
 	// maxRegexUnicode bounds what takes milliseconds each to parse, and is of no use for topics' ASCII names.
 	maxRegexUnicode = 32
+	// matchesLast is how long those for one principal stand when another sends the heartbeats. Kafka's last as long.
+	matchesLast = 10 * time.Minute
 	// maxSharedMatches bounds the bytes of the matches that a shard remembers for other groups.
 	maxSharedMatches = 4 << 20
 )
 
 var unicodeInRegex = regexp.MustCompile(`[^\x00-\x7f]|\\[pP]|\\x\{`)
 
-// compileRegex takes RE2's syntax, as Kafka does.
-func compileRegex(regex string) (*regexp.Regexp, *Refusal) {
+// CompileRegex takes RE2's syntax, as Kafka does, and refuses what would take long. It is not for a shard.
+func CompileRegex(regex string) (*regexp.Regexp, *Refusal) {
 	invalid := func(problem any) (*regexp.Regexp, *Refusal) {
 		return nil, cluster.Refuse(kerr.InvalidRegularExpression, "The expression %.100q is invalid: %s.", regex, problem)
 	}
@@ -61,7 +64,7 @@ func regexSteps(re *syntax.Regexp) int {
 }
 
 func matchTopics(regex string, image *cluster.Image) (names []string) {
-	if compiled, _ := compileRegex(regex); compiled != nil {
+	if compiled, _ := CompileRegex(regex); compiled != nil {
 		for _, t := range image.Topics {
 			if span := compiled.FindStringIndex(t.Name); span != nil && span[1]-span[0] == len(t.Name) {
 				names = append(names, t.Name)
@@ -100,6 +103,9 @@ func (c *coordinator) matchSoon(g *group) {
 	if cg.matching || cg.subscriber == nil && c.node.Settings.LoginOn {
 		return
 	}
+	if cg.subscriber != nil && cg.subscriber.Principal != cg.matchedFor.principal && c.shard.Now() >= cg.matchedFor.until {
+		cg.matchedAt = 0 // a member with fewer rights must not narrow them for good
+	}
 	var regexes []string
 	for regex, e := range cg.expressions.all() {
 		if cg.matchedAt != c.shared.version || e.matches == nil && e.refusal == nil {
@@ -109,7 +115,9 @@ func (c *coordinator) matchSoon(g *group) {
 	if cg.matchedAt = c.shared.version; len(regexes) == 0 {
 		return
 	}
-	cg.matching = true
+	if cg.matching = true; cg.subscriber != nil {
+		cg.matchedFor.principal, cg.matchedFor.until = cg.subscriber.Principal, c.shard.Now()+matchesLast
+	}
 	image, found, known := c.image(), make([][]string, len(regexes)), make([]bool, len(regexes))
 	visible, permit := make([][]string, len(regexes)), access.Permit{Caller: cg.subscriber}
 	if permit.Caller != nil {

@@ -44,7 +44,7 @@ func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
 		s.port.inbound = append(s.port.inbound, in)
 		s.errands, s.logins = newLane(QueueLength, s.Reactor, errandBell), newLane(QueueLength, s.Reactor, loginBell)
 		if s.Log = NewLogger(logs.attach(s.ID, "log", log)).With(zap.Int("shard", s.ID)); audit != nil {
-			s.Audit = logs.attach(s.ID, "audit", audit)
+			s.Audit, s.AuditChanges = logs.attach(s.ID, "audit", audit), logs.attach(s.ID, "audit", audit)
 		}
 		g.posts, errands, logins = append(g.posts, &post{lane: in}), append(errands, s.errands), append(logins, s.logins)
 	}

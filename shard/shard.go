@@ -18,9 +18,10 @@ type Shard struct {
 	ID    int
 	Count int
 	Log   *zap.Logger
-	// Audit takes whole lines, and never blocks. It is nil if there is no audit log.
-	Audit  io.Writer
-	Memory Budget
+	// Audit and AuditChanges take whole lines, and never block. A flood in one leaves the other room.
+	// They are nil if there is no audit log.
+	Audit, AuditChanges io.Writer
+	Memory              Budget
 	// Control is the group of rare flows that somebody is waiting for.
 	Control *reactor.Group
 

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Wildcard, as a literal name or as a host, matches all.
+	// Wildcard matches all, as a literal name or as a host.
 	Wildcard = "*"
 	everyone = "User:*"
 

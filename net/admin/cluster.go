@@ -45,6 +45,7 @@ func (s Source) serveRecover(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(recoveryTimeout))
 	if err := s.Recover(order); err != nil {
+		s.trail.changed(r, fmt.Sprintf("tried to recover the cluster without brokers %v: %v", order.Lost, err))
 		http.Error(w, err.Error(), http.StatusConflict)
 		return
 	}

@@ -79,7 +79,7 @@ func (s *Server) createACLs(op *controlOp, q *kmsg.CreateACLsRequest) kmsg.Respo
 		}
 	})
 	if refusal == nil {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreateACLs(f, requests) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreateACLs(f, requests) })
 	}
 	response := kmsg.NewPtrCreateACLsResponse()
 	op.compute(func() {
@@ -108,7 +108,7 @@ func (s *Server) deleteACLs(op *controlOp, q *kmsg.DeleteACLsRequest) kmsg.Respo
 	})
 	if refusal == nil {
 		op.awaitLargeTurn() // a short filter may match thousands
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitDeleteACLs(f, requests) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitDeleteACLs(f, requests) })
 	}
 	response := kmsg.NewPtrDeleteACLsResponse()
 	op.compute(func() {

@@ -81,7 +81,7 @@ func (s *Server) alterClientQuotas(op *controlOp, q *kmsg.AlterClientQuotasReque
 		}
 	})
 	if refusal == nil {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlterQuotas(f, changes, q.ValidateOnly) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlterQuotas(f, changes, q.ValidateOnly) })
 	}
 	response := kmsg.NewPtrAlterClientQuotasResponse()
 	op.compute(func() {
@@ -142,7 +142,7 @@ func readQuotaEdits(e access.Entity, edits []kmsg.AlterClientQuotasRequestEntryO
 		seen[edit.Key] = true
 	}
 	return func(q *access.Quota) {
-		for key, rate := range rates {
+		for key, rate := range rates { //nolint:gocritic // each key has its own field
 			*key.of(q) = rate
 		}
 	}, nil

@@ -83,7 +83,7 @@ func awaitAlterations[R alterationResult](s *Server, op *controlOp, alterations 
 		}
 	})
 	if slices.ContainsFunc(alterations, func(a cluster.Alteration) bool { return a.Refusal == nil }) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlter(f, alterations, dryRun) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlter(f, alterations, dryRun) })
 	}
 	op.compute(func() {
 		for _, a := range alterations {

@@ -124,7 +124,7 @@ func (op *controlOp) respond(response kmsg.Response) {
 			line = op.changeLine(at)
 		})
 		if line != nil {
-			_, _ = op.shard.Audit.Write(line) // it counts what it drops
+			_, _ = op.shard.AuditChanges.Write(line) // it counts what it drops
 		}
 	} else {
 		op.encode(response) // without a closure on the heap

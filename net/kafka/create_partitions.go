@@ -22,7 +22,7 @@ func (s *Server) createPartitions(op *controlOp, q *kmsg.CreatePartitionsRequest
 		}
 	})
 	if slices.ContainsFunc(growths, func(g cluster.Growth) bool { return g.Refusal == nil }) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitGrow(f, growths, q.ValidateOnly) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitGrow(f, growths, q.ValidateOnly) })
 	}
 	for _, g := range growths {
 		if g.Refusal == nil && !q.ValidateOnly {

@@ -27,7 +27,7 @@ func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.R
 		}
 	})
 	if slices.ContainsFunc(topics, func(t cluster.NewTopic) bool { return t.Refusal == nil }) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, topics, q.ValidateOnly) })
 	}
 	if !q.ValidateOnly {
 		s.awaitCreated(op, topics)

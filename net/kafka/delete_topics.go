@@ -31,19 +31,25 @@ func (s *Server) deleteTopics(op *controlOp, q *kmsg.DeleteTopicsRequest) kmsg.R
 		}
 		return response
 	}
+	// Only a caller that may delete one of them gets the metadata's turn.
+	image, anyAllowed := s.node.Image(), false
 	op.compute(func() {
-		for i := range response.Topics {
-			if d := &response.Topics[i]; d.ErrorCode == 0 && d.Topic != nil && !op.mayOnAll(toDelete) && !op.permit.Demand(toDescribe, aTopic, *d.Topic) {
-				refuseDeletion(d, topicDenied.Code, topicDenied.Message)
+		anyAllowed = op.mayOnAll(toDelete) || slices.ContainsFunc(response.Topics, func(d deletion) bool {
+			if t := image.ByID(d.TopicID); t != nil {
+				d.Topic = &t.Name
 			}
+			return d.Topic != nil && op.permit.May(toDelete, aTopic, *d.Topic)
+		})
+		if !anyAllowed {
+			response.Topics, _ = op.resolveDeletions(func() {}, image, response.Topics)
 		}
 	})
-	if !slices.ContainsFunc(response.Topics, func(d deletion) bool { return d.ErrorCode == 0 }) {
+	if !anyAllowed {
 		return response
 	}
-	s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+	op.awaitController(func(c *cluster.Controller, f *reactor.Flow) {
 		var topics []*cluster.Topic
-		response.Topics, topics = op.resolveDeletions(f, c.Image(), response.Topics)
+		response.Topics, topics = op.resolveDeletions(f.AwaitTurn, c.Image(), response.Topics)
 		why := c.AwaitDelete(f, topics)
 		for i := 0; why != nil && i < len(response.Topics); i++ {
 			refuseDeletion(&response.Topics[i], why.Code, why.Message)
@@ -86,11 +92,13 @@ func deletionsIn(q *kmsg.DeleteTopicsRequest) []deletion {
 }
 
 // resolveDeletions completes the deletions' names and ids, and returns the topics to delete.
-func (op *controlOp) resolveDeletions(f *reactor.Flow, image *cluster.Image, deletions []deletion) ([]deletion, []*cluster.Topic) {
+func (op *controlOp) resolveDeletions(pause func(), image *cluster.Image, deletions []deletion) ([]deletion, []*cluster.Topic) {
 	first := map[*cluster.Topic]*deletion{}
 	for i := range deletions {
 		d := &deletions[i]
-		f.AwaitTurn()
+		if pause(); d.ErrorCode == 0 && d.Topic != nil && !op.mayOnAll(toDelete) && !op.permit.Demand(toDescribe, aTopic, *d.Topic) {
+			refuseDeletion(d, topicDenied.Code, topicDenied.Message)
+		}
 		if d.ErrorCode != 0 {
 			continue
 		}

@@ -30,10 +30,8 @@ func (s *Server) describeConfigs(op *controlOp, q *kmsg.DescribeConfigsRequest) 
 		}
 		entries := 0
 		for _, asked := range q.Resources {
-			answer, refusal := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}, tooMany
-			if refusal == nil {
-				refusal = op.mayOnConfig(toDescribeConfigs, asked.ResourceType, asked.ResourceName)
-			}
+			answer, refusal := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName},
+				cmp.Or(op.mayOnConfig(toDescribeConfigs, asked.ResourceType, asked.ResourceName), tooMany)
 			if refusal == nil {
 				answer.Configs, refusal = describeResource(image, asked.ResourceType, asked.ResourceName)
 			}

@@ -43,6 +43,8 @@ type fetchOp struct {
 	items []fetchItem
 	legs  []*fetchLeg
 	away  int
+	// absent counts the items that have no leg.
+	absent int
 	// budget is the most bytes to return, and found the sum of what the legs last brought back.
 	budget, found int
 	// enough says that the legs have been recalled.
@@ -162,7 +164,8 @@ func (op *fetchOp) selectItems() *kerr.Error {
 
 // split gives each item to a leg, and reports whether all of them exist.
 func (op *fetchOp) split(permit *access.Permit) bool {
-	s, allExist := op.server, true
+	s := op.server
+	op.absent = 0
 	var topic *cluster.Topic
 	var unknown *kerr.Error
 	for i := range op.items {
@@ -171,7 +174,7 @@ func (op *fetchOp) split(permit *access.Permit) bool {
 			topic, unknown = s.topic(permit, toRead, op.header.Version, item.name, item.id)
 		}
 		if !topic.Has(item.index) {
-			item.result, item.leg, allExist = partition.FetchError(unknown), nil, false
+			item.result, item.leg, op.absent = partition.FetchError(unknown), nil, op.absent+1
 			continue
 		}
 		id := topic.ShardOf(item.index, s.shard.Count)
@@ -186,7 +189,7 @@ func (op *fetchOp) split(permit *access.Permit) bool {
 		item.topic, item.leg, item.query.OnlyCommitted = topic, leg, op.request.IsolationLevel == readCommitted
 		leg.items = append(leg.items, item)
 	}
-	return allExist
+	return op.absent == 0
 }
 
 // dispatch sends a leg to read, and to wait there until it has more than it reported last.
@@ -288,7 +291,9 @@ func (op *fetchOp) respond(code *kerr.Error) {
 		size, topics = size+included*replyOverhead, topics+1
 	}
 	var sessionID int32
-	if op.session != nil {
+	if op.session != nil && op.absent > maxAbsentInSession {
+		op.server.sessions.remove(op.session)
+	} else if op.session != nil {
 		sessionID = op.session.id
 	}
 	w := wire.FetchResponse{ThrottleMillis: op.client.throttle(access.Fetch, size)}

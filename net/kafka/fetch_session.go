@@ -22,6 +22,8 @@ const (
 	closingEpoch = -1
 	// sessionLease is how long an unused session is safe from eviction. When none can go, a client fetches without one.
 	sessionLease = 2 * time.Minute
+	// maxAbsentInSession bounds the unknown and denied partitions of one: each is in every reply, however small the request.
+	maxAbsentInSession = 1000
 	// sessionEntryBytes is roughly the heap that one partition of a session takes.
 	sessionEntryBytes = 256
 )
@@ -128,6 +130,9 @@ func (t *sessions) open(q *wire.FetchRequest, version int16) *session {
 }
 
 func (t *sessions) remove(s *session) {
+	if !s.link.Linked() {
+		return
+	}
 	delete(t.byID, s.id)
 	t.byUse.Remove(&s.link)
 	t.entries -= s.entries.Len()

@@ -49,8 +49,15 @@ func coordinated[T any, P exchangeOf[T]](s *Server, c *client, header *wire.Head
 		if !op.awaitDecode(request, body) {
 			return
 		}
-		if heartbeat != nil && heartbeat.HasRegex() {
-			op.compute(heartbeat.CheckRegex)
+		var allowed bool
+		op.compute(func() {
+			if allowed = op.call.Authorize(); allowed && heartbeat != nil && heartbeat.HasRegex() {
+				heartbeat.CheckRegex()
+			}
+		})
+		if !allowed {
+			op.OnAnswered()
+			return
 		}
 		op.Charge(decodedPerByte * len(body))
 		op.leaveLargeTurn() // a join or sync may wait for minutes, and for other large ones

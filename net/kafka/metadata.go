@@ -74,7 +74,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 		return invalidMetadata(q)
 	}
 	if creates && slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil }) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
 		s.awaitCreated(op, missing)
 		image = s.node.Image()
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"pandad/reactor"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -103,6 +105,16 @@ func (op *controlOp) changed(format string, args ...any) {
 	if op.shard.Audit != nil {
 		op.changes = append(op.changes, fmt.Sprintf(format, args...))
 	}
+}
+
+// awaitController runs work as Node.AwaitController does. A change that is reported as timed out may yet take effect.
+func (op *controlOp) awaitController(work func(*cluster.Controller, *reactor.Flow)) {
+	op.server.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+		before := c.Unconfirmed()
+		if work(c, f); c.Unconfirmed() != before {
+			op.changed("made a change that no majority has confirmed, and that may yet take effect")
+		}
+	})
 }
 
 // changeLine may run off the shard. It returns nil if nothing has changed.

@@ -28,7 +28,7 @@ func (s *Server) alterPartitionReassignments(op *controlOp, q *kmsg.AlterPartiti
 		}
 	})
 	if op.mayOnCluster(toAlter) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) {
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) {
 			c.AwaitReassign(f, moves, !q.AllowReplicationFactorChange)
 		})
 		response.AllowReplicationFactorChange = q.AllowReplicationFactorChange || len(q.Topics) == 0
@@ -83,7 +83,7 @@ func (s *Server) listPartitionReassignments(op *controlOp, q *kmsg.ListPartition
 func (s *Server) unregisterBroker(op *controlOp, q *kmsg.UnregisterBrokerRequest) kmsg.Response {
 	response, why := kmsg.NewPtrUnregisterBrokerResponse(), clusterDenied
 	if op.mayOnCluster(toAlter) {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { why = c.AwaitDecommission(f, q.BrokerID) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { why = c.AwaitDecommission(f, q.BrokerID) })
 	}
 	if response.ErrorCode, response.ErrorMessage = errorOf(why); why == nil {
 		op.changed("decommissioned broker %d", q.BrokerID)

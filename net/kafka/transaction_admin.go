@@ -1,8 +1,9 @@
 package kafka
 
 import (
-	"regexp"
 	"slices"
+
+	"pandad/group"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -58,12 +59,11 @@ func (s *Server) listTransactions(op *controlOp, q *kmsg.ListTransactionsRequest
 	op.compute(func() {
 		matches := func(string) bool { return true }
 		if pattern := q.TransactionalIDPattern; pattern != nil && *pattern != "" {
-			compiled, err := regexp.Compile(*pattern)
-			if err != nil {
-				response.ErrorCode = kerr.InvalidRegularExpression.Code
+			compiled, why := group.CompileRegex(*pattern)
+			if why != nil {
+				response.ErrorCode = why.Code.Code
 				return
 			}
-			compiled.Longest()
 			matches = func(id string) bool { return slices.Equal(compiled.FindStringIndex(id), []int{0, len(id)}) }
 		}
 		states := slices.Compact(slices.Sorted(slices.Values(q.StateFilters)))

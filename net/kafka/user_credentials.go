@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,9 +28,8 @@ var duplicateUser = cluster.Refuse(kerr.DuplicateResource, "A request may name e
 func (s *Server) describeUserCredentials(op *controlOp, q *kmsg.DescribeUserSCRAMCredentialsRequest) kmsg.Response {
 	response := kmsg.NewPtrDescribeUserSCRAMCredentialsResponse()
 	if response.ErrorCode, response.ErrorMessage = errorOf(op.refuseOnCluster(kmsg.ACLOperationDescribe)); response.ErrorCode != 0 {
-		for range q.Users {
-			response.Results = append(response.Results, kmsg.DescribeUserSCRAMCredentialsResponseResult{ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage})
-		}
+		refused := []kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: response.ErrorCode, ErrorMessage: response.ErrorMessage}}
+		op.compute(func() { response.Results = slices.Repeat(refused, len(q.Users)) })
 		return response
 	}
 	users := s.node.Image().Access.Users
@@ -75,7 +75,7 @@ func (s *Server) alterUserCredentials(op *controlOp, q *kmsg.AlterUserSCRAMCrede
 	var changes []cluster.CredentialChange
 	op.compute(func() { changes = credentialChanges(q, refusal) })
 	if refusal == nil {
-		s.node.AwaitController(op.Flow, func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlterUsers(f, changes) })
+		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitAlterUsers(f, changes) })
 	}
 	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
 	op.compute(func() {

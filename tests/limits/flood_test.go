@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -147,4 +148,34 @@ func TestATopicIsDeletedUnderItsBombs(t *testing.T) {
 	other.DeleteTopic(topic)
 	check.Len(t, c.Receive[*kmsg.ProduceResponse]().Topics[0].Partitions, 20)
 	expectServedWithin(t, b, budgetMiB)
+}
+
+func TestAUserWithoutRightsLeavesNoWorkBehind(t *testing.T) {
+	b := startSecure(t, harness.Options{})
+	c := b.DialAs(t, b.DialAs(t, harness.Superuser).AddUser("nobody"))
+	listed := c.Call[*kmsg.ListTransactionsResponse](&kmsg.ListTransactionsRequest{
+		Version: 2, DurationFilterMillis: -1, TransactionalIDPattern: new("(?i)" + strings.Repeat("[B-\U0001E942]", 1000)),
+	})
+	check.Code(t, "a costly expression", listed.ErrorCode, kerr.InvalidRegularExpression)
+
+	positions := make([]raw.Position, 1001)
+	for i := range positions {
+		positions[i] = raw.Topic{Name: "denied"}.Partition(i).At(0)
+	}
+	for count, kept := range map[int]bool{1000: true, 1001: false} {
+		fetch := raw.Fetch(12, positions[:count]...)
+		fetch.SessionEpoch = 0
+		check.Equal(t, "the session is kept", c.Call[*kmsg.FetchResponse](fetch).SessionID != 0, kept)
+	}
+}
+
+func TestADeletedUsersConnectionDoesNotOutwaitItsSuccessor(t *testing.T) {
+	b := startSecure(t, harness.Options{})
+	admin := b.DialAs(t, harness.Superuser)
+	stolen := b.DialAs(t, admin.AddUser("shop"))
+	for mechanism := range int8(2) {
+		admin.Change(&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "shop", Mechanism: mechanism + 1}}})
+	}
+	admin.AddUser("shop")
+	expectClosed(t, "the old connection", stolen.Conn)
 }

@@ -113,7 +113,7 @@ const perListener = `(listener\.name\.[^.]+\.([^.]+\.)?)?`
 
 // restriction matches a key that says who may do what. To ignore it could let in more than the file does.
 var restriction = regexp.MustCompile(`(?i)^` + perListener + `((ssl|sasl|delegation\.token)\..*|authorizer\.class\.name|super\.users|` +
-	`allow\.everyone\.if\.no\.acl\.found|principal\.builder\.class|security\.providers|.*\.policy\.class\.name|connections\.max\.reauth\.ms|max\.connections\.per\.ip.*)$`)
+	`allow\.everyone\.if\.no\.acl\.found|principal\.builder\.class|security\.providers|.*\.policy\.class\.name|connections\.max\.reauth\.ms|max\.connections?(\..*)?)$`)
 
 // harmless matches KEY=VALUE for a restriction that asks for no more than pandad does anyway.
 var harmless = regexp.MustCompile(`^` + perListener + `(` + strings.Join([]string{
