@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -107,6 +108,7 @@ func newStreet(b *testing.B, o orders) *street {
 
 	restoreProcs(b)
 	must(b, machine.Pin([]int{clientCPU}))
+	runtime.GOMAXPROCS(2) // so that the client does not wait for the goroutine that reads the broker's log
 	b.Cleanup(func() { must(b, machine.Pin(cpus)) })
 	s := &street{b, broker, load.Options{
 		Brokers: []string{broker.Addr}, Security: load.Security{TLS: certificates.Config(b, client), Login: client.SASL()},
