@@ -2,8 +2,13 @@ package load
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/tests/harness"
 )
@@ -40,5 +45,27 @@ func TestRequestsDoNotAllocate(t *testing.T) {
 	// Without a warm-up, a few buffers find their size within the window.
 	if allocations := after.Mallocs - before.Mallocs; err != nil || allocations > 100 || r.Produced.Requests < 10_000 {
 		t.Fatalf("%d allocations for %d requests: %v", allocations, r.Produced.Requests, err)
+	}
+}
+
+func TestPrefixIsAllThatAUserNeeds(t *testing.T) {
+	broker := harness.Start(t, harness.Options{Shards: 1, Memory: "512MiB", TLS: harness.NewCertificates(t), Login: true})
+	admin := broker.Dial(t)
+	user := admin.AddUser("load")
+	options := Options{Brokers: []string{broker.Addr}, Security: Security{broker.TLS.Config(t, user), user.SASL()}}
+	if _, err := Run(t.Context(), small("fan-out"), options); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+		t.Fatalf("without ACLs: %v", err)
+	}
+	for _, kind := range []kmsg.ACLResourceType{kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup, kmsg.ACLResourceTypeTransactionalId} {
+		acl := harness.Allowing(user, kmsg.ACLOperationAll, kind, NamePrefix)
+		acl.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed
+		admin.AddACLs(acl)
+	}
+	for _, name := range []string{"fan-out", "offset-commits", "txn-single"} {
+		s := builtin(name)
+		s.Warmup, s.Duration = 0, 30*time.Millisecond
+		if _, err := Run(t.Context(), s, options); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

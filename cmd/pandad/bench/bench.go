@@ -44,7 +44,8 @@ func Command() *cobra.Command {
 A run creates topics and groups of its own, writes at most 20 GB, checks all that it wrote for loss, duplicates,
 order and corruption, and deletes what it created. Other scenarios time transactions, offset commits, rebalances,
 compaction, retention, the creation of partitions and Metadata. Transactional ids stay until the broker expires them.
-Where ACLs apply, the user needs all operations on the topics, groups and transactional ids whose names start with ` + load.NamePrefix + ".",
+Where ACLs apply, the user needs all operations on the topics, groups and transactional ids whose names start
+with ` + load.NamePrefix + ". To time a clean-up it also needs Describe on the cluster.",
 		Example: `  pandad bench --list
   pandad bench --brokers 127.0.0.1:9092 --scenario bulk
   pandad bench --brokers host:9092 --secrets secrets/client --scenario small
