@@ -55,6 +55,9 @@ type NewTopic struct {
 	Refusal *Refusal
 }
 
+// ReservedName refuses the name of Kafka's metadata log.
+var ReservedName = Refuse(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", "__cluster_metadata")
+
 var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // CheckName refuses a name that Kafka does not allow for a topic.
@@ -112,7 +115,7 @@ func (c *Controller) check(request *NewTopic, t *Topic, accepted *state) *Refusa
 		return refusal
 	}
 	if t.Name == "__cluster_metadata" {
-		return Refuse(kerr.InvalidRequest, "Creation of internal topic %s is prohibited.", t.Name)
+		return ReservedName
 	}
 	for _, known := range []*state{c.state, accepted} {
 		if other := known.byFoldedName[foldName(t.Name)]; other != nil && other.Name == t.Name {

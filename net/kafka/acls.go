@@ -87,7 +87,7 @@ func (s *Server) createACLs(op *controlOp, q *kmsg.CreateACLsRequest) kmsg.Respo
 		for i := range requests {
 			r, result := &requests[i], &response.Results[i]
 			if result.ErrorCode, result.ErrorMessage = errorOf(r.Refusal); r.Refusal == nil {
-				op.changed("create ACL %v", &r.ACL)
+				op.changed("created the ACL %v", &r.ACL)
 			}
 		}
 	})
@@ -119,7 +119,7 @@ func (s *Server) deleteACLs(op *controlOp, q *kmsg.DeleteACLsRequest) kmsg.Respo
 				continue
 			}
 			for _, a := range r.Found {
-				op.changed("delete ACL %v", a)
+				op.changed("deleted the ACL %v", a)
 				result.MatchingACLs = append(result.MatchingACLs, kmsg.DeleteACLsResponseResultMatchingACL{
 					ResourceType: a.Type, ResourceName: a.Name, ResourcePatternType: a.Pattern,
 					Principal: a.Principal, Host: a.Host, Operation: a.Operation, PermissionType: a.Permission,

@@ -22,7 +22,9 @@ func (s *Server) createTopics(op *controlOp, q *kmsg.CreateTopicsRequest) kmsg.R
 		topics = newTopics(q)
 		for i := range topics {
 			if t := &topics[i]; t.Refusal == nil && !op.mayOnAll(toCreate) && !op.permit.Demand(toCreate, aTopic, t.Name) {
-				t.Refusal = topicDenied
+				if t.Refusal = topicDenied; t.Name == metadataTopic {
+					t.Refusal = cluster.ReservedName
+				}
 			}
 		}
 	})

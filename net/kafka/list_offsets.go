@@ -65,7 +65,7 @@ func (op *controlOp) offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRe
 				}, &answer.ErrorCode})
 			}
 		}
-		if len(answers) > 0 {
+		if len(answers) > 0 || topic.absent == topicDenied.Code {
 			response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: t.Topic, Partitions: answers})
 		}
 	}

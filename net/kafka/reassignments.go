@@ -58,6 +58,15 @@ func (s *Server) listPartitionReassignments(op *controlOp, q *kmsg.ListPartition
 	response, image := kmsg.NewPtrListPartitionReassignmentsResponse(), s.node.Image()
 	if !op.mayOnCluster(toDescribe) {
 		response.ErrorCode, response.ErrorMessage = errorOf(clusterDenied)
+		op.compute(func() {
+			for _, t := range q.Topics { // as in Kafka, the refusal repeats the question
+				echo := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Topic}
+				for _, index := range t.Partitions {
+					echo.Partitions = append(echo.Partitions, kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: index})
+				}
+				response.Topics = append(response.Topics, echo)
+			}
+		})
 		return response
 	}
 	op.large = op.large || q.Topics == nil && image.Partitions > largeImage

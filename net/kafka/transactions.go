@@ -66,7 +66,7 @@ func (s *Server) addPartitionsToTxn(op *controlOp, q *kmsg.AddPartitionsToTxnReq
 			}
 			response.Topics = append(response.Topics, kmsg.AddPartitionsToTxnResponseTopic{Topic: t.name, Partitions: answers})
 		}
-		if why != nil {
+		if why != nil && allowed {
 			response.Topics = slices.DeleteFunc(response.Topics, func(t kmsg.AddPartitionsToTxnResponseTopic) bool { return len(t.Partitions) == 0 })
 		}
 	})

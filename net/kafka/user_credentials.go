@@ -84,9 +84,9 @@ func (s *Server) alterUserCredentials(op *controlOp, q *kmsg.AlterUserSCRAMCrede
 			switch result.ErrorCode, result.ErrorMessage = errorOf(c.Refusal); {
 			case c.Refusal != nil:
 			case c.Credential == nil:
-				op.changed("delete the %v credential of user %q", c.Mechanism, c.User)
+				op.changed("deleted the %v credential of the user %q", c.Mechanism, c.User)
 			default:
-				op.changed("set the %v credential of user %q", c.Mechanism, c.User)
+				op.changed("set the %v credential of the user %q", c.Mechanism, c.User)
 			}
 			response.Results = append(response.Results, result)
 		}
