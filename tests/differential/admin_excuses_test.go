@@ -21,7 +21,9 @@ type (
 func absentAPIs(x *exchange) {
 	pairs(x.pandad, x.kafka, func(pandad, kafka *kmsg.ApiVersionsResponse) {
 		features := []string{"group.version", "transaction.version"}
-		keep(&kafka.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool { return x.state.serves(kmsg.Key(api.ApiKey)) })
+		keep(&kafka.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
+			return x.state.serves(kmsg.Key(api.ApiKey)) || slices.Contains(loginAPIs, kmsg.Key(api.ApiKey))
+		})
 		keep(&kafka.SupportedFeatures, func(f kmsg.ApiVersionsResponseSupportedFeature) bool { return slices.Contains(features, f.Name) })
 		keep(&kafka.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool { return slices.Contains(features, f.Name) })
 		if min(pandad.FinalizedFeaturesEpoch, kafka.FinalizedFeaturesEpoch) >= 0 {
@@ -84,7 +86,10 @@ func mentions(message any, setting string) (found bool) {
 
 // fewerProperties compares those that pandad takes at its start, but for what is truly otherwise there.
 func fewerProperties(_ *kmsg.DescribeConfigsRequest, pandad, kafka *kmsg.DescribeConfigsResponse) {
-	shared := settings.BrokerNames()
+	// Kafka describes its authorizer's properties only if they are set, and without their values.
+	shared := slices.DeleteFunc(settings.BrokerNames(), func(name string) bool {
+		return name == "connection.login.timeout.ms" || name == "super.users" || name == "allow.everyone.if.no.acl.found"
+	})
 	pairs(pandad, kafka, func(p, k *describedResource) {
 		if k.ResourceType != kmsg.ConfigResourceTypeBroker {
 			return
@@ -96,9 +101,12 @@ func fewerProperties(_ *kmsg.DescribeConfigsRequest, pandad, kafka *kmsg.Describ
 			switch k.Name {
 			case "group.coordinator.rebalance.protocols": // no streams
 				k.Value, k.ConfigSynonyms = p.Value, p.ConfigSynonyms
+			case "sasl.enabled.mechanisms": // no Kerberos
+				k.Value, k.ConfigSynonyms, k.ReadOnly = p.Value, p.ConfigSynonyms, true
 			case "node.id": // has a default
 				k.ConfigSynonyms = p.ConfigSynonyms
-			case "group.consumer.assignment.interval.ms", "max.connections", "producer.id.expiration.ms": // take a restart
+			case "group.consumer.assignment.interval.ms", "max.connections", "producer.id.expiration.ms",
+				"connections.max.reauth.ms", "max.connection.creation.rate", "max.connections.per.ip", "max.connections.per.ip.overrides": // take a restart
 				k.ReadOnly = true
 			}
 		})

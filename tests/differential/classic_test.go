@@ -80,6 +80,10 @@ func (s *sequence) spoilJoin(g *group, q *kmsg.JoinGroupRequest) {
 }
 
 func (s *sequence) join(g *group, c *client, q *kmsg.JoinGroupRequest, silent bool) {
+	if s.shutOutOf(q.Group) {
+		s.send(q)
+		return
+	}
 	p := &parked{client: c, member: q.MemberID, silent: silent}
 	s.park(g, p, q)
 	if slices.Contains(g.parked, p) || slices.Equal(harness.ErrorCodes(p.calls[1].reply), []int16{0}) {
@@ -131,7 +135,7 @@ func (s *sequence) syncGroup() {
 	if c.joined != nil && c.protocol != nil {
 		q.ProtocolType, q.Protocol = &c.joined.ProtocolType, c.protocol
 	}
-	if g.state == completing && g.has(c.id) && c != g.leader {
+	if g.state == completing && g.has(c.id) && c != g.leader && !s.shutOutOf(g.name) {
 		q.MemberID, q.InstanceID, q.Generation = c.id, c.instance, c.epoch
 		s.park(g, &parked{client: c, member: c.id, silent: true}, q)
 		return

@@ -28,6 +28,9 @@ func (d difference) String() string {
 
 // unexcused returns the differences that no exemption covers, and tells used of each exemption that covered some.
 func (x *exchange) unexcused(used func(*exemption)) []difference {
+	if leaks := x.leaks(); x.state.kafka.guarded && len(leaks) > 0 {
+		return append(leaks, x.differences()...)
+	}
 	found := x.differences()
 	for i := 0; i < len(exemptions) && len(found) > 0; i++ {
 		exemptions[i].excuse(x)

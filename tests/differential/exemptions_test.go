@@ -16,8 +16,8 @@ type exemption struct {
 
 func (e exemption) String() string { return fmt.Sprintf("the exemption %q for %s", e.entry, e.detail) }
 
-// beyondSequences are the entries that take a restart, a long wait or a choice by chance to show.
-var beyondSequences = []string{"Producers", "Groups", "Retention"}
+// beyondSequences are the entries that take a restart, a long wait, a choice by chance or a great many requests to show.
+var beyondSequences = []string{"Producers", "Groups", "Retention", "ACLs", "Users"}
 
 var exemptions = []exemption{
 	{"Absent features", "APIs and feature levels", absentAPIs},
@@ -54,6 +54,7 @@ var exemptions = []exemption{
 	{"Markers", "their value", on(longerMarkers)},
 	{"Markers", "aborted transactions beyond an answer", on(abortedBeyondTheAnswer)},
 	{"Markers", "an operator's commit", on(onlyAborts)},
+	{"Quotas", "those that are not enforced", on(unenforcedQuotas)},
 	{"Sizes", "DescribeLogDirs", ownSizes},
 }
 

@@ -59,6 +59,10 @@ var generators = map[kmsg.Key]generator{
 	kmsg.CreateACLs:                 {admin, 1, (*sequence).createACLs},
 	kmsg.DeleteACLs:                 {admin, 1, (*sequence).deleteACLs},
 	kmsg.DescribeClientQuotas:       {admin, 1, (*sequence).describeClientQuotas},
+	kmsg.AlterClientQuotas:          {admin, 1, (*sequence).alterClientQuotas},
+
+	kmsg.DescribeUserSCRAMCredentials: {admin, 1, (*sequence).describeUserCredentials},
+	kmsg.AlterUserSCRAMCredentials:    {admin, 1, (*sequence).alterUserCredentials},
 
 	kmsg.FindCoordinator:        {groups, 1, (*sequence).findCoordinator},
 	kmsg.JoinGroup:              {groups, 9, (*sequence).joinGroup},

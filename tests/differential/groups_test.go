@@ -143,6 +143,7 @@ func view(name string, send func(kmsg.Request) kmsg.Response) groupView {
 // observe follows a request that may have changed a group. It compares the replies that were waiting for the change,
 // and then the group.
 func (s *sequence) observe(g *group) {
+	defer s.as(false)()
 	if len(g.parked) > 0 {
 		s.kafka.settleGroup(g.name)
 		s.releaseParked(g, view(g.name, s.kafka.ask[kmsg.Response]))

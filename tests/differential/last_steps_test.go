@@ -44,9 +44,13 @@ func (s *sequence) repeatPartition() {
 // subscribeByRegex is a last step, because Kafka matches a group's expressions at most once in ten seconds.
 func (s *sequence) subscribeByRegex() {
 	s.freshPartition()
+	s.joinByRegex(prefix+s.pick("t.", "t[01]", "(t0|a)", ".*", `t\d+|t1`, "(?i)T0"), s.pick(nil, plainTopics[2:]))
+}
+
+func (s *sequence) joinByRegex(expression string, names []string) {
 	g, q := &group{name: regexGroup}, s.request[*kmsg.ConsumerGroupHeartbeatRequest](kmsg.ConsumerGroupHeartbeat)
 	q.Version, q.Group, q.MemberID, q.RebalanceTimeoutMillis = 1, g.name, "!regex", longTimeout
-	q.SubscribedTopicRegex, q.SubscribedTopicNames = new(prefix+s.pick("t.", "t[01]", "(t0|a)", ".*", `t\d+|t1`, "(?i)T0")), s.pick(nil, plainTopics[2:])
+	q.SubscribedTopicRegex, q.SubscribedTopicNames = &expression, names
 	q.Topics = []kmsg.ConsumerGroupHeartbeatRequestTopic{}
 	q.MemberEpoch = s.send(q).(*kmsg.ConsumerGroupHeartbeatResponse).MemberEpoch
 	for _, side := range s.sides() {
@@ -90,6 +94,7 @@ func (s *sequence) askForTheAbsent() {
 	appendNothing := setConfig(kmsg.ConfigResourceTypeTopic, "cleanup.policy", "", absentTopic.Name)
 	appendNothing.Resources[0].Configs[0].Op = kmsg.IncrementalAlterConfigOpAppend
 	s.send(appendNothing)
+	s.askForUnenforcedQuota()
 }
 
 func (s *sequence) askForTheDeleted() {

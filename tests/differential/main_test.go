@@ -43,28 +43,36 @@ func TestAgainstKafka(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs Kafka")
 	}
-	kafka := startKafka(t)
+	r, complete := compareWith(t, startKafka(t), startPandad)
+	if !complete {
+		return
+	}
+	r.mustHaveReached(t, slices.Concat(groupStates, transactionStates)...)
+	for key, versions := range r.versions {
+		r.mustHaveReached(t, mapped(versions, func(version int16) string { return versionName(key, version) })...)
+	}
+	if !*kafkaTwice {
+		r.mustHaveReached(t, mapped(exemptions, exemption.String)...)
+	}
+}
+
+// compareWith runs the sequences, and reports whether enough of them passed to reach everything.
+func compareWith(t *testing.T, kafka broker, start func(*testing.T, ...string) broker) (r *rig, complete bool) {
 	pandad := kafka
 	if !*kafkaTwice {
-		pandad = startPandad(t, staticSettings(t, kafka)...)
+		pandad = start(t, staticSettings(t, kafka)...)
 	}
-	r := newRig(t, pandad, kafka)
+	r = newRig(t, pandad, kafka)
 	first, last := uint64(1), *seeds
 	if *replay != 0 {
 		first, last = *replay, *replay
 	}
 	r.runSeeds(t, first, last)
 	t.Logf("compared the replies to %d requests in %d sequences", r.requests, last-first+1)
-	if last-first+1 < defaultSeeds || t.Failed() {
-		return
-	}
-	wanted := slices.Concat(groupStates, transactionStates)
-	for key, versions := range r.versions {
-		wanted = append(wanted, mapped(versions, func(version int16) string { return versionName(key, version) })...)
-	}
-	if !*kafkaTwice {
-		wanted = append(wanted, mapped(exemptions, exemption.String)...)
-	}
+	return r, last-first+1 >= defaultSeeds && !t.Failed()
+}
+
+func (r *rig) mustHaveReached(t *testing.T, wanted ...string) {
 	for _, what := range wanted {
 		if !r.reached[what] {
 			t.Errorf("no sequence reached %s", what)
@@ -72,11 +80,14 @@ func TestAgainstKafka(t *testing.T) {
 	}
 }
 
+// loginAPIs have no generator, because what they mean depends on the connection.
+var loginAPIs = []kmsg.Key{kmsg.SASLHandshake, kmsg.SASLAuthenticate}
+
 func newRig(t *testing.T, pandad, kafka broker) *rig {
 	r := &rig{pandad: pandad, kafka: kafka, versions: map[kmsg.Key][]int16{}, reached: map[string]bool{}}
 	for _, api := range advertised(t, pandad) {
 		key := kmsg.Key(api.ApiKey)
-		if generators[key].step == nil && pandad.isKafka {
+		if generators[key].step == nil && pandad.isKafka || slices.Contains(loginAPIs, key) {
 			continue
 		}
 		for version := api.MinVersion; version <= api.MaxVersion; version++ {
@@ -106,8 +117,7 @@ func (r *rig) runSeeds(t *testing.T, first, last uint64) {
 }
 
 func askOnce[R kmsg.Response](t *testing.T, b broker, q kmsg.Request) R {
-	conn, err := raw.Dial(b.address.String())
-	check.NoError(t, err)
+	conn := b.dialAs(t, superuser)
 	defer conn.Close()
 	check.NoError(t, conn.Send(q))
 	reply, err := conn.Receive()
@@ -120,10 +130,10 @@ func advertised(t *testing.T, b broker) []kmsg.ApiVersionsResponseApiKey {
 }
 
 // ready returns a broker that has its internal topics, its coordinators and its producer ids, which Kafka gets on first use.
-func ready(t *testing.T, address string, isKafka bool) broker {
+func ready(t *testing.T, address string, b broker) broker {
 	resolved, err := netip.ParseAddrPort(strings.Replace(address, "localhost", "127.0.0.1", 1))
 	check.NoError(t, err)
-	b := broker{address: resolved, isKafka: isKafka}
+	b.address = resolved
 	b.clusterID = *askOnce[*kmsg.MetadataResponse](t, b, raw.Metadata(raw.MetadataVersion, absentTopic.Name)).ClusterID
 	everyCoordinator := &kmsg.OffsetFetchRequest{Version: 8}
 	everyTransactor := kmsg.NewPtrDescribeTransactionsRequest()
@@ -144,17 +154,21 @@ func ready(t *testing.T, address string, isKafka bool) broker {
 
 const noRebalanceDelay = "group.initial.rebalance.delay.ms=0"
 
-func startKafka(t *testing.T) broker {
-	if harness.OnKafka() {
-		return ready(t, os.Getenv("PANDADTEST_KAFKA"), true)
-	}
+func installKafka(t *testing.T) apache.Installation {
 	harness.RequireTool(t, "java")
 	installation, err := apache.Install(t.Context())
 	harness.Require(t, "Kafka", err)
-	kafka, err := installation.Start(t.Context(), t.TempDir(), noRebalanceDelay)
+	return installation
+}
+
+func startKafka(t *testing.T) broker {
+	if harness.OnKafka() {
+		return ready(t, os.Getenv("PANDADTEST_KAFKA"), broker{isKafka: true})
+	}
+	kafka, err := installKafka(t).Start(t.Context(), t.TempDir(), noRebalanceDelay)
 	check.NoError(t, err)
 	t.Cleanup(kafka.Stop)
-	return ready(t, kafka.Addr, true)
+	return ready(t, kafka.Addr, broker{isKafka: true})
 }
 
 // staticSettings returns those of Kafka's properties that pandad has too.
@@ -175,5 +189,5 @@ func startPandad(t *testing.T, properties ...string) broker {
 	if harness.OnKafka() {
 		pandad.Start() // the harness took Kafka to stand in for it
 	}
-	return ready(t, pandad.Addr, false)
+	return ready(t, pandad.Addr, broker{})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -33,12 +34,16 @@ var unordered = slices.Concat(partitionSets, strings.Fields(`
 	AddPartitionsToTxnResponseTopic.Partitions TxnOffsetCommitResponseTopic.Partitions
 	DescribeTransactionsResponseTransactionState.Topics DescribeTransactionsResponseTransactionStateTopic.Partitions
 	ListTransactionsResponse.TransactionStates ListTransactionsResponse.UnknownStateFilters
+	DescribeACLsResponse.Resources DescribeACLsResponseResource.ACLs DeleteACLsResponseResult.MatchingACLs
+	DescribeUserSCRAMCredentialsResponse.Results DescribeUserSCRAMCredentialsResponseResult.CredentialInfos AlterUserSCRAMCredentialsResponse.Results
+	DescribeClientQuotasResponse.Entries DescribeClientQuotasResponseEntry.Entity DescribeClientQuotasResponseEntry.Values
+	AlterClientQuotasResponse.Entries AlterClientQuotasResponseEntry.Entity
 	ListGroupsResponse.Groups DeleteGroupsResponse.Groups
 	ConsumerGroupDescribeResponse.Groups ConsumerGroupDescribeResponseGroup.Members
 	ConsumerGroupDescribeResponseGroupMember.SubscribedTopics ConsumerGroupHeartbeatResponseAssignmentTopic.Partitions
 	AssignmentTopicPartition.Partitions ConsumerMemberAssignmentTopic.Partitions`))
 
-var namingFields = strings.Fields("Topic TopicID Partition Group MemberID Name ResourceName Type ApiKey TransactionalID ProducerID Key")
+var namingFields = strings.Fields("Topic TopicID Partition Group MemberID Name ResourceName Type ApiKey TransactionalID ProducerID Key Entity User ResourceType ResourcePatternType")
 
 // nameOf returns what tells an element of a list from the others, or "".
 func nameOf(element reflect.Value) string {
@@ -110,4 +115,21 @@ func sortedAssignment(encoded []byte) []byte {
 	}
 	sortUnordered(&assignment)
 	return assignment.AppendTo(nil)
+}
+
+// sortRefused is for the lists that are in order until ACLs are on. Kafka then puts the refused elements last.
+func sortRefused(reply kmsg.Response) {
+	switch r := reply.(type) {
+	case *kmsg.DescribeConfigsResponse:
+		slices.SortStableFunc(r.Resources, func(a, b describedResource) int {
+			return cmp.Or(cmp.Compare(a.ResourceType, b.ResourceType), cmp.Compare(a.ResourceName, b.ResourceName))
+		})
+	case *kmsg.OffsetForLeaderEpochResponse:
+		slices.SortStableFunc(r.Topics, func(a, b kmsg.OffsetForLeaderEpochResponseTopic) int { return cmp.Compare(a.Topic, b.Topic) })
+	case *kmsg.DescribeTopicPartitionsResponse:
+		type described = kmsg.DescribeTopicPartitionsResponseTopic
+		if first := slices.IndexFunc(r.Topics, func(t described) bool { return t.ErrorCode == kerr.TopicAuthorizationFailed.Code }); first >= 0 {
+			slices.SortFunc(r.Topics[first:], func(a, b described) int { return cmp.Compare(*a.Topic, *b.Topic) })
+		}
+	}
 }

@@ -42,7 +42,7 @@ func (s *sequence) park(g *group, p *parked, q kmsg.Request) {
 	q = s.note(q)
 	p.step = len(s.steps)
 	for _, side := range s.sides() {
-		conn := side.dial()
+		conn := side.dial(s.asGuest)
 		p.conns, p.calls = append(p.conns, conn), append(p.calls, side.start(conn, q))
 	}
 	g.parked = append(g.parked, p)

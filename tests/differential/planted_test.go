@@ -115,6 +115,15 @@ func (r *transcript) Errorf(format string, args ...any) { r.Logf(format, args...
 func (r *transcript) Failed() bool                      { return r.failed }
 func (r *transcript) FailNow()                          { runtime.Goexit() }
 
+// runAside returns what a sequence has to report.
+func runAside(t *testing.T, r *rig, seed uint64) string {
+	report := &transcript{TB: t}
+	var running sync.WaitGroup
+	running.Go(func() { r.run(report, seed) })
+	running.Wait()
+	return report.text.String()
+}
+
 func TestABrokerThatBehavesDifferentlyIsCaught(t *testing.T) {
 	honest := startPandad(t, noRebalanceDelay)
 	for _, fault := range []struct {
@@ -125,16 +134,13 @@ func TestABrokerThatBehavesDifferentlyIsCaught(t *testing.T) {
 		{"auto.create.topics.enable=false", 1, `\.(ErrorCode|Value|Source)`},
 		{"log.message.timestamp.type=LogAppendTime", 3, `CreateTopics\.Topics\["~t\d".*\]\.Configs\["message.timestamp.type"\]\.Value`},
 		{"offset.metadata.max.bytes=3", 2, `OffsetCommit\.Topics\[.*\]\.Partitions\[\d\]\.ErrorCode: pandad has OFFSET_METADATA_TOO_LARGE`},
-		{"group.max.size=1", 2, `DescribeGroups\.Groups\["~g\d"\]\.Members: pandad has`},
+		{"group.max.size=1", 2, `JoinGroup\.ErrorCode: pandad has GROUP_MAX_SIZE_REACHED`},
 	} {
 		t.Run(fault.property, func(t *testing.T) {
-			r, report := newRig(t, startPandad(t, noRebalanceDelay, fault.property), honest), &transcript{TB: t}
-			var running sync.WaitGroup
-			running.Go(func() { r.run(report, fault.seed) })
-			running.Wait()
+			report := runAside(t, newRig(t, startPandad(t, noRebalanceDelay, fault.property), honest), fault.seed)
 			for _, want := range []string{fault.path, fmt.Sprint("-seed ", fault.seed), `(?m)^ +1 CreateTopics v7`} {
-				if !regexp.MustCompile(want).MatchString(report.text.String()) {
-					t.Errorf("the report lacks %s:\n%s", want, &report.text)
+				if !regexp.MustCompile(want).MatchString(report) {
+					t.Errorf("the report lacks %s:\n%s", want, report)
 				}
 			}
 		})

@@ -147,7 +147,8 @@ func (s *sequence) produce() {
 	}
 	version, acks := s.version(kmsg.Produce), s.mostly(s.pick[int16](-1, 1), 0)
 	if len(appends) > 0 && s.exists(appends[0].Partition) && s.chance(25) {
-		// Alone, since Kafka fails the whole request for some kinds of damage.
+		// Alone, since Kafka fails the whole request for some kinds of damage, before it looks at permissions.
+		defer s.as(false)()
 		appends = []raw.Append{{Partition: appends[0].Partition, Records: s.damagedBatch()}}
 	} else if version >= firstZstdProduce {
 		acks = s.mostly(acks, 2, -2)

@@ -67,7 +67,8 @@ func noEmptySession(q *kmsg.FetchRequest, pandad, kafka *kmsg.FetchResponse) {
 
 func deletedInSession(q *kmsg.FetchRequest, pandad, kafka *kmsg.FetchResponse) {
 	pairs(pandad, kafka, func(p, k *kmsg.FetchResponseTopicPartition) {
-		byName := k.ErrorCode == kerr.UnknownTopicOrPartition.Code || k.ErrorCode == kerr.InconsistentTopicID.Code
+		byName := k.ErrorCode == kerr.UnknownTopicOrPartition.Code || k.ErrorCode == kerr.InconsistentTopicID.Code ||
+			k.ErrorCode == kerr.TopicAuthorizationFailed.Code
 		if q.SessionEpoch > 0 && byName && p.ErrorCode == kerr.UnknownTopicID.Code {
 			k.ErrorCode, k.AbortedTransactions = p.ErrorCode, p.AbortedTransactions
 		}

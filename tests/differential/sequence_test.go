@@ -70,6 +70,10 @@ type sequence struct {
 	recompressed bool
 	// marked are the topics that have been in a transaction. The sizes of their markers differ.
 	marked map[string]bool
+
+	// asGuest says who sends the next request, and granted are the guest's ACLs.
+	asGuest bool
+	granted []harness.ACL
 }
 
 func (r *rig) run(t testing.TB, seed uint64) {
@@ -95,6 +99,10 @@ func (r *rig) run(t testing.TB, seed uint64) {
 	}
 	s.createFirstTopics()
 	s.createGroups()
+	if r.kafka.guarded {
+		s.runWithGuest(seed, weighted)
+		return
+	}
 	for range stepsPerSeed {
 		generators[s.pick(weighted...)].step(s)
 	}
@@ -128,15 +136,21 @@ func (s *sequence) request[Q kmsg.Request](key kmsg.Key) Q {
 func (s *sequence) note(q kmsg.Request) kmsg.Request {
 	q = asReceived(q)
 	s.recompressed = s.recompressed || mentions(q, "compression.type")
-	s.steps = append(s.steps, fmt.Sprintf("%4d %s %s", len(s.steps)+1, versionName(kmsg.Key(q.Key()), q.GetVersion()), show(reflect.ValueOf(q))))
+	text := show(reflect.ValueOf(q))
+	if s.asGuest {
+		text = "by the guest " + text
+	}
+	s.steps = append(s.steps, fmt.Sprintf("%4d %s %s", len(s.steps)+1, versionName(kmsg.Key(q.Key()), q.GetVersion()), text))
 	return q
 }
 
 // send puts a request to both brokers and compares the replies. It returns Kafka's, or nil if that closed the connection.
 func (s *sequence) send(q kmsg.Request) kmsg.Response {
 	q = s.note(q)
-	return s.compare(len(s.steps), s.pandad.start(s.pandad.conn, q), s.kafka.start(s.kafka.conn, q))
+	return s.compare(len(s.steps), s.sendTo(s.pandad, q), s.sendTo(s.kafka, q))
 }
+
+func (s *sequence) sendTo(on *side, q kmsg.Request) *call { return on.start(on.connOf(s.asGuest), q) }
 
 // change sends a request that may change metadata, and reports whether it may have.
 func (s *sequence) change(q kmsg.Request, validateOnly bool) bool {
@@ -157,6 +171,7 @@ func (s *sequence) compare(step int, pandad, kafka *call) kmsg.Response {
 	if x.pandad == nil || x.kafka == nil {
 		s.session = fetchSession{} // pandad's belongs to the connection's shard
 	}
+	s.noteOutcome(&x)
 	if found := x.unexcused(func(e *exemption) { s.rig.reach(e.String()) }); len(found) > 0 {
 		s.t.Errorf("the replies differ at step %s\n%s", strings.TrimSpace(s.steps[step-1]), strings.Join(mapped(found, difference.String), "\n"))
 		if s.failures++; s.failures >= *maxFailures {
@@ -181,7 +196,7 @@ func (s *sequence) cleanUp() {
 	}
 	for _, side := range s.sides() {
 		_ = side.conn.Close()
-		side.conn = side.dial()
+		side.conn = side.dial(false)
 		side.ask[*kmsg.DeleteTopicsResponse](raw.DeleteTopics(5, mapped(topicNames, func(name string) raw.Topic { return raw.Topic{Name: name} })...))
 		if side.isKafka {
 			s.closeSession(side)
@@ -191,6 +206,10 @@ func (s *sequence) cleanUp() {
 				}
 			}
 			s.deleteGroupsOn(side)
+			deleteAccessOn(side)
+		}
+		if side.guest != nil {
+			_ = side.guest.Close()
 		}
 		_ = side.conn.Close()
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -27,6 +28,18 @@ type broker struct {
 	address   netip.AddrPort
 	clusterID string
 	isKafka   bool
+	// guarded says that login and ACLs are on.
+	guarded bool
+}
+
+// dialAs logs in if the broker asks for that.
+func (b broker) dialAs(t testing.TB, user harness.User) *raw.Conn {
+	conn, err := raw.Dial(b.address.String())
+	if check.NoError(t, err); b.guarded {
+		_, err = conn.Login(user.SASL())
+		check.NoError(t, err)
+	}
+	return conn
 }
 
 // side is one sequence's view of one broker.
@@ -34,24 +47,34 @@ type side struct {
 	broker
 	translator translator
 	t          testing.TB
-	conn       *raw.Conn
-	marks      int
+	// conn is the superuser's. Without login there is no guest.
+	conn, guest *raw.Conn
+	marks       int
 }
 
 func newSide(t testing.TB, b broker) *side {
 	s := &side{broker: b, translator: newTranslator(b), t: t}
-	s.conn = s.dial()
+	s.conn = s.dial(false)
 	return s
 }
 
-func (s *side) dial() *raw.Conn {
-	conn, err := raw.Dial(s.address.String())
-	check.NoError(s.t, err)
-	return conn
+func (s *side) dial(guest bool) *raw.Conn {
+	if guest {
+		return s.dialAs(s.t, harness.User{Name: strings.Replace(guestName, prefix, s.translator.prefix, 1), Password: guestPassword})
+	}
+	return s.dialAs(s.t, superuser)
+}
+
+func (s *side) connOf(guest bool) *raw.Conn {
+	if guest {
+		return s.guest
+	}
+	return s.conn
 }
 
 // call is a request on its way.
 type call struct {
+	conn    *raw.Conn
 	request kmsg.Request
 	done    chan struct{}
 	reply   kmsg.Response
@@ -59,7 +82,7 @@ type call struct {
 }
 
 func (s *side) start(conn *raw.Conn, q kmsg.Request) *call {
-	c := &call{request: q, done: make(chan struct{})}
+	c := &call{conn: conn, request: q, done: make(chan struct{})}
 	requests := []kmsg.Request{s.translator.request(q)}
 	if !raw.HasReply(q) {
 		// All that such a request can show is whether the connection survives it.
@@ -88,14 +111,20 @@ func (c *call) answered() bool {
 func (s *side) finish(c *call) kmsg.Response {
 	<-c.done
 	if errors.Is(c.err, io.EOF) || errors.Is(c.err, syscall.ECONNRESET) {
-		_ = s.conn.Close()
-		s.conn = s.dial()
+		switch _ = c.conn.Close(); c.conn {
+		case s.conn:
+			s.conn = s.dial(false)
+		case s.guest:
+			s.guest = s.dial(true)
+		}
 		return nil
 	}
 	if c.err != nil {
 		s.t.Fatalf("%s: %v", s, c.err)
 	}
-	s.translator.reply(c.request, c.reply)
+	if s.translator.reply(c.request, c.reply); s.guarded {
+		sortRefused(c.reply)
+	}
 	return c.reply
 }
 

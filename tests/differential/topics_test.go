@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/tests/harness/raw"
@@ -40,6 +41,7 @@ func (s *sequence) createFirstTopics() {
 }
 
 func (s *sequence) learnTopics() {
+	defer s.as(false)()
 	for _, described := range s.send(raw.Metadata(raw.MetadataVersion, topicNames...)).(*kmsg.MetadataResponse).Topics {
 		name := *described.Topic
 		if known := s.topics[name]; known != nil && known.ID != described.TopicID {
@@ -204,7 +206,13 @@ func (s *sequence) metadata() {
 		func() { q.Topics, created = nil, nil },
 		func() { q.Topics, created = []kmsg.MetadataRequestTopic{{}}, nil },
 		func() { q.Topics = append(q.Topics, kmsg.MetadataRequestTopic{Topic: new(offsetsTopic)}) })
-	s.send(q)
+	if r, answered := s.send(q).(*kmsg.MetadataResponse); answered {
+		keep(&created, func(name string) bool {
+			return !slices.ContainsFunc(r.Topics, func(t kmsg.MetadataResponseTopic) bool {
+				return *t.Topic == name && t.ErrorCode == kerr.TopicAuthorizationFailed.Code
+			})
+		})
+	}
 	if len(created) > 0 {
 		s.pandad.awaitTopics(created)
 		s.kafka.awaitTopics(created)

@@ -61,6 +61,7 @@ func (s *sequence) transactorFor(key kmsg.Key, version int16) *transactor {
 		x, other = other, x
 	}
 	if x = s.mostly(x, other); x.state == "" {
+		defer s.as(false)()
 		s.transact(x, x.Init(raw.InitProducerIDVersion, transactionTimeout))
 	}
 	return x
@@ -99,6 +100,7 @@ func (x *transactor) isZombieInit(q kmsg.Request) bool {
 
 // endTransactions is for before a topic is deleted, which is a last step in an open transaction.
 func (s *sequence) endTransactions() {
+	defer s.as(false)()
 	for _, x := range s.transactors {
 		if x.state == ongoing {
 			s.transactOnce(x, raw.NewTransactor(x.Name).Init(raw.InitProducerIDVersion, transactionTimeout))
@@ -109,7 +111,7 @@ func (s *sequence) endTransactions() {
 func (s *sequence) transactOnce(x *transactor, q kmsg.Request) {
 	awaitNextMillisecond()
 	q = s.note(q)
-	pandad := s.pandad.start(s.pandad.conn, q)
+	pandad := s.sendTo(s.pandad, q)
 	kafka := s.askKafkaAlone(q)
 	if r, ok := s.compare(len(s.steps), s.pandad.retryFencing(pandad), s.kafka.retryFencing(kafka)).(*kmsg.ProduceResponse); ok {
 		s.learnEnds(r)
@@ -123,7 +125,7 @@ func (s *sequence) askKafkaAlone(q kmsg.Request) *call {
 		s.rig.verifying.Lock()
 		defer s.rig.verifying.Unlock()
 	}
-	c := s.kafka.start(s.kafka.conn, q)
+	c := s.sendTo(s.kafka, q)
 	<-c.done
 	return c
 }
@@ -135,7 +137,7 @@ func (s *side) retryFencing(c *call) *call {
 			if <-c.done; !harness.HasError(c.reply, kerr.ConcurrentTransactions) {
 				return true
 			}
-			c = s.start(s.conn, c.request)
+			c = s.start(c.conn, c.request)
 			return false
 		})
 	}
@@ -144,6 +146,7 @@ func (s *side) retryFencing(c *call) *call {
 
 // observeTransactor waits for the markers, which both brokers write after their reply, and compares the outcome.
 func (s *sequence) observeTransactor(x *transactor) {
+	defer s.as(false)()
 	for _, side := range s.sides() {
 		harness.Eventually(s.t, side.String()+" has written the markers", func() bool {
 			return !strings.HasPrefix(side.ask[*kmsg.DescribeTransactionsResponse](x.Describe()).TransactionStates[0].State, "Prepare")
@@ -243,7 +246,10 @@ func (s *sequence) produceInTransaction(version int16) {
 	}
 	who, records := s.someInstance(x), raw.NewBatch(s.pastTime(), "one", "two")
 	records.Records[0].Key, records.Records[1].Key = []byte("key"), []byte("key")
-	b := who.Batch(s.mostly(records, s.someRecords()), s.mostly(x.sequences[p], x.sequences[p]+1, 0))
+	if other := s.mostly(records, s.someRecords()); who == x.Transactor { // of two faults, the brokers may name different ones
+		records = other
+	}
+	b := who.Batch(records, s.mostly(x.sequences[p], x.sequences[p]+1, 0))
 	// Outside a transaction nothing would check its epoch, and one that is too high keeps Kafka from ever writing a marker.
 	b.Transactional = s.mostly(true, !x.written[p] || who != x.Transactor)
 	s.transact(x, who.Produce(version, p.With(b)))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -252,6 +253,24 @@ func dropStrangers(q kmsg.Request, r kmsg.Response) {
 				}
 			}
 		}
+	case *kmsg.DescribeACLsResponse:
+		for i := range r.Resources {
+			resource := &r.Resources[i]
+			keep(&resource.ACLs, func(acl kmsg.DescribeACLsResponseResourceACL) bool {
+				return strings.Contains(resource.ResourceName+acl.Principal, prefix)
+			})
+		}
+		keep(&r.Resources, func(resource kmsg.DescribeACLsResponseResource) bool { return resource.ACLs != nil })
+	case *kmsg.DescribeUserSCRAMCredentialsResponse:
+		if len(q.(*kmsg.DescribeUserSCRAMCredentialsRequest).Users) == 0 {
+			keepOurs(&r.Results, func(u kmsg.DescribeUserSCRAMCredentialsResponseResult) string { return u.User })
+		}
+	case *kmsg.DescribeClientQuotasResponse:
+		r.Entries = slices.DeleteFunc(r.Entries, func(e kmsg.DescribeClientQuotasResponseEntry) bool {
+			return !slices.ContainsFunc(e.Entity, func(part kmsg.DescribeClientQuotasResponseEntryEntity) bool {
+				return part.Name != nil && strings.HasPrefix(*part.Name, prefix)
+			})
+		})
 	case *kmsg.ListGroupsResponse:
 		keepOurs(&r.Groups, func(g kmsg.ListGroupsResponseGroup) string { return g.Group })
 	case *kmsg.ListConfigResourcesResponse:
