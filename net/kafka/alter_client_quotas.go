@@ -91,7 +91,7 @@ func (s *Server) alterClientQuotas(op *controlOp, q *kmsg.AlterClientQuotasReque
 				result.Entity = append(result.Entity, kmsg.AlterClientQuotasResponseEntryEntity(part))
 			}
 			if result.ErrorCode, result.ErrorMessage = errorOf(changes[i].Refusal); result.ErrorCode == 0 && !q.ValidateOnly {
-				op.changed("alter the quota of %s", quotaChangeText(&entry))
+				op.changed("altered the quota of %s", quotaChangeText(&entry))
 			}
 			response.Entries = append(response.Entries, result)
 		}

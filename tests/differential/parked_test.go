@@ -12,9 +12,10 @@ import (
 
 // parked is a JoinGroup or SyncGroup whose reply may wait for other members, so it has connections of its own.
 type parked struct {
-	step   int
-	client *client
-	member string
+	step    int
+	client  *client
+	member  string
+	byGuest bool
 	// silent says that nothing shows when a broker has taken the request. Until it is answered, the sequence does
 	// only what has the same outcome before and after.
 	silent bool
@@ -40,7 +41,7 @@ func (g *group) waitingSilently(c *client) bool {
 
 func (s *sequence) park(g *group, p *parked, q kmsg.Request) {
 	q = s.note(q)
-	p.step = len(s.steps)
+	p.step, p.byGuest = len(s.steps), s.asGuest
 	for _, side := range s.sides() {
 		conn := side.dial(s.asGuest)
 		p.conns, p.calls = append(p.conns, conn), append(p.calls, side.start(conn, q))
@@ -67,7 +68,9 @@ func (s *sequence) releaseParked(g *group, now groupView) {
 		if now.has(p.member) && (p.isJoin() && now.state == preparing && awaited || !p.isJoin() && now.state == completing) {
 			continue
 		}
+		restore := s.as(p.byGuest)
 		reply := s.compare(p.step, p.calls[0], p.calls[1])
+		restore()
 		p.hangUp()
 		g.parked = slices.DeleteFunc(g.parked, func(other *parked) bool { return other == p })
 		if joined, ok := reply.(*kmsg.JoinGroupResponse); ok {
