@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"pandad/tests/harness"
 )
 
-// The tests of franz-go's package kgo that use a broker, apart from racyTest. Its others need none.
+// The tests of franz-go's package kgo that use a broker, apart from racyTest and those of SCRAM. Its others need none.
 var (
 	franzPasses = []string{
 		"TestAddRemovePartitions", "TestClient_Produce", "TestClient_ProduceLargeMessages",
@@ -19,8 +21,8 @@ var (
 		"TestPauseIssue489", "TestPauseIssueOct2023", "TestPing", "TestPooling", "TestTxnEtl", "TestUnknownGroupOffsetFetchPinned",
 	}
 	franzSkips = []string{
-		// SASL.
-		"TestOAuthAuth", "TestSCRAMAuth", "TestSCRAMAuthBadCredentials",
+		// Tokens without a signature.
+		"TestOAuthAuth",
 		// Share groups.
 		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
 		// A broker that does not advertise Produce version 2. Kafka does, for librdkafka's sake.
@@ -44,8 +46,12 @@ var lostRace = regexp.MustCompile(`^(=== .*\n)+ +\S+ did not consume from \S+\n(
 // runFranzTests returns the test binary after its exit.
 func runFranzTests(t *testing.T, b deployment, names ...string) *program {
 	t.Helper()
-	suite := start(t, "env", "-i", "KGO_SEEDS="+b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none",
-		installed("go/kgo.test"), "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run", "^("+strings.Join(names, "|")+")$")
+	command := []string{"env", "-i", "KGO_SEEDS=" + b.Addr, fmt.Sprint("KGO_TEST_RF=", b.replicas()), "KGO_LOG_LEVEL=none"}
+	if b.Login {
+		command = append(command, "KGO_TEST_SCRAM_SEEDS="+b.Addr, "KGO_TEST_SCRAM="+harness.Superuser.Name+":"+harness.Superuser.Password)
+	}
+	suite := start(t, append(command,
+		installed("go/kgo.test"), "-test.v", "-test.parallel=4", "-test.timeout=10m", "-test.run", "^("+strings.Join(names, "|")+")$")...)
 	<-suite.exited
 	return suite
 }
@@ -60,6 +66,10 @@ func TestFranzGoSuite(t *testing.T) {
 			suite = runFranzTests(t, b, racyTest)
 		}
 		expectVerdicts(t, suite, []string{racyTest}, nil)
+	})
+	t.Run("scram", func(t *testing.T) {
+		names := []string{"TestSCRAMAuth", "TestSCRAMAuthBadCredentials"}
+		expectVerdicts(t, runFranzTests(t, deploy(t, harness.Options{Shards: 2, Login: true}), names...), names, nil)
 	})
 	t.Run("others", func(t *testing.T) {
 		expectVerdicts(t, runFranzTests(t, b, slices.Concat(franzPasses, franzSkips)...), franzPasses, franzSkips)

@@ -11,16 +11,20 @@ import (
 )
 
 type franzGo struct {
-	seed   kgo.Opt
-	kip848 bool
-	client *kgo.Client
-	admin  *kadm.Client
+	connection []kgo.Opt
+	kip848     bool
+	client     *kgo.Client
+	admin      *kadm.Client
 }
 
 func newFranzGo(broker, setting string) (library, error) {
-	seed := kgo.SeedBrokers(broker)
-	client, err := kgo.NewClient(seed)
-	return franzGo{seed, setting == "group.protocol=consumer", client, kadm.NewClient(client)}, err
+	connection, err := franzSecurity()
+	if err != nil {
+		return nil, err
+	}
+	connection = append(connection, kgo.SeedBrokers(broker))
+	client, err := kgo.NewClient(connection...)
+	return franzGo{connection, setting == "group.protocol=consumer", client, kadm.NewClient(client)}, err
 }
 
 var franzCodecs = map[string]kgo.CompressionCodec{
@@ -29,11 +33,11 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 }
 
 func (f franzGo) produce(ctx context.Context, topic, codec string, records []record) error {
-	opts := []kgo.Opt{f.seed, kgo.DefaultProduceTopic(topic)}
+	opts := []kgo.Opt{kgo.DefaultProduceTopic(topic)}
 	if codec != "default" {
 		opts = append(opts, kgo.ProducerBatchCompression(franzCodecs[codec]))
 	}
-	client, err := kgo.NewClient(opts...)
+	client, err := kgo.NewClient(append(opts, f.connection...)...)
 	if err != nil {
 		return err
 	}
@@ -42,7 +46,7 @@ func (f franzGo) produce(ctx context.Context, topic, codec string, records []rec
 }
 
 func (f franzGo) transact(ctx context.Context, topic string, transactions [][]record) error {
-	client, err := kgo.NewClient(f.seed, kgo.DefaultProduceTopic(topic), kgo.TransactionalID(topic))
+	client, err := kgo.NewClient(append([]kgo.Opt{kgo.DefaultProduceTopic(topic), kgo.TransactionalID(topic)}, f.connection...)...)
 	if err != nil {
 		return err
 	}
@@ -65,7 +69,7 @@ func franzSend(ctx context.Context, client *kgo.Client, records []record) error 
 
 func (f franzGo) consume(ctx context.Context, group string, topics []string) error {
 	opts := []kgo.Opt{
-		f.seed, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...),
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...),
 		kgo.HeartbeatInterval(interval), kgo.AutoCommitInterval(interval), kgo.FetchMaxWait(interval),
 	}
 	if readCommitted {
@@ -74,7 +78,7 @@ func (f franzGo) consume(ctx context.Context, group string, topics []string) err
 	if f.kip848 {
 		opts = append(opts, kgo.ServerSideBalancer())
 	}
-	client, err := kgo.NewClient(opts...)
+	client, err := kgo.NewClient(append(opts, f.connection...)...)
 	if err != nil {
 		return err
 	}

@@ -66,6 +66,27 @@
   </build>
 
   <profiles>
+    <!-- What OAUTHBEARER needs and the client does not bring, as in Kafka's distribution. Any other profile turns it off. -->
+    <profile>
+      <id>current</id>
+      <activation>
+        <activeByDefault>true</activeByDefault>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.bitbucket.b_c</groupId>
+          <artifactId>jose4j</artifactId>
+          <version>0.9.6</version>
+          <scope>runtime</scope>
+        </dependency>
+        <dependency>
+          <groupId>com.fasterxml.jackson.core</groupId>
+          <artifactId>jackson-databind</artifactId>
+          <version>2.21.7</version>
+          <scope>runtime</scope>
+        </dependency>
+      </dependencies>
+    </profile>
     <!-- The same classes also run on the last 3.x client. -->
     <profile>
       <id>previous</id>

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # kcat behind the requests of ../README.md. It has no admin commands.
 set -uo pipefail
-kcat=(kcat -b "$1")
+kcat=(kcat -b "$1" ${CLIENT_SECURITY:+-F "$CLIENT_SECURITY"})
 
 produce() {
   local codec=(-z "$2")

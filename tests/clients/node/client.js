@@ -7,11 +7,12 @@ import { createInterface } from "node:readline";
 import { inspect } from "node:util";
 import kafkajs from "kafkajs";
 import { codecs } from "./codecs.js";
+import { security } from "./security.js";
 
 // Replaces the defaults for heartbeats and fetch waits, which take seconds.
 const interval = 100;
 
-const kafka = new kafkajs.Kafka({ brokers: [process.argv[2]], logCreator: () => (entry) => console.error(entry.log) });
+const kafka = new kafkajs.Kafka({ brokers: [process.argv[2]], ...security(), logCreator: () => (entry) => console.error(entry.log) });
 const requests = createInterface({ input: process.stdin });
 const topicType = kafkajs.ConfigResourceTypes.TOPIC;
 const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
@@ -26,8 +27,11 @@ async function readMessages(path) {
 async function produce([topic, codec, path]) {
   const producer = kafka.producer({ createPartitioner });
   await producer.connect();
-  await producer.send({ topic, messages: await readMessages(path), compression: codecs[codec] });
-  await producer.disconnect();
+  try {
+    await producer.send({ topic, messages: await readMessages(path), compression: codecs[codec] });
+  } finally {
+    await producer.disconnect();
+  }
 }
 
 /** @type {(args: string[]) => Promise<void>} */

@@ -1,6 +1,8 @@
 """confluent-kafka, which wraps librdkafka. Arguments: BROKER [CONSUMER-SETTING=VALUE]..."""
 
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import (
@@ -14,16 +16,19 @@ from confluent_kafka.admin import (
 
 from serving import BROKER, INTERVAL_MS, SETTINGS, input_has_ended, read_records, record_line, serve, transactions
 
-admin = AdminClient({"bootstrap.servers": BROKER})
+SECURITY = Path(os.environ.get("CLIENT_SECURITY", os.devnull)).read_text().splitlines()
+CONNECTION = {"bootstrap.servers": BROKER, **dict(setting.split("=", 1) for setting in SECURITY)}
+
+admin = AdminClient({**CONNECTION})
 
 
 def produce(topic: str, codec: str, path: str) -> None:
     settings = {} if codec == "default" else {"compression.type": codec}
-    send(Producer({"bootstrap.servers": BROKER, "enable.idempotence": True, **settings}), topic, path)
+    send(Producer({**CONNECTION, "enable.idempotence": True, **settings}), topic, path)
 
 
 def transact(topic: str, *paths: str) -> None:
-    producer = Producer({"bootstrap.servers": BROKER, "transactional.id": topic})
+    producer = Producer({**CONNECTION, "transactional.id": topic})
     producer.init_transactions()
     for path, commit in transactions(paths):
         producer.begin_transaction()
@@ -43,7 +48,7 @@ def send(producer: Producer, topic: str, path: str) -> None:
 def consume(group: str, *topics: str) -> Iterator[str]:
     consumer = Consumer(
         {
-            "bootstrap.servers": BROKER,
+            **CONNECTION,
             "group.id": group,
             "auto.offset.reset": "earliest",
             "auto.commit.interval.ms": INTERVAL_MS,

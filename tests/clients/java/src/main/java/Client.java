@@ -7,6 +7,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /** The Java client behind the requests of the README. Arguments: BROKER [CONSUMER-SETTING=VALUE]... */
 final class Client {
@@ -17,6 +18,9 @@ final class Client {
 
     void main(String[] args) throws IOException {
         common.put("bootstrap.servers", args[0]);
+        if (System.getenv("CLIENT_SECURITY") instanceof String file) {
+            common.putAll(Utils.propsToMap(Utils.loadProps(file)));
+        }
         for (var setting : List.of(args).subList(1, args.length)) {
             var nameAndValue = setting.split("=", 2);
             consumerSettings.put(nameAndValue[0], nameAndValue[1]);
