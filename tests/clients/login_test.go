@@ -91,7 +91,7 @@ func (l login) forJava() []string {
 func newLogin(t *testing.T, in inspector, issuer *harness.Issuer, mechanism, topic string) login {
 	t.Helper()
 	name := "user-" + topic
-	l := login{User: harness.User{Name: name, Password: harness.TopicName()}, ca: in.broker.TLS.CA}
+	l := login{Name: name, Password: harness.TopicName(), ca: in.broker.TLS.CA}
 	switch mechanism {
 	case byCertificate:
 		l.User = in.broker.TLS.User(t, name)
