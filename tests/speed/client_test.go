@@ -28,9 +28,6 @@ func TestMain(m *testing.M) {
 	if os.Getenv(spinVariable) != "" {
 		spin()
 	}
-	if os.Getenv(wakeVariable) != "" {
-		stayAwake()
-	}
 	if orders := os.Getenv(neighbourVariable); orders != "" {
 		os.Exit(beNeighbour(orders))
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sys/unix"
 
 	"pandad/bench/load"
 	"pandad/tests/harness"
@@ -208,16 +207,5 @@ func (n *neighbour) flood(p raw.Partition) error {
 		if err != nil {
 			return err
 		}
-	}
-}
-
-// wakeVariable turns this binary into a process that keeps its CPU from idling, until its input closes.
-const wakeVariable = "PANDADTEST_WAKE"
-
-// stayAwake yields all the time, so that a neighbour at the same priority has the CPU whenever it wants it.
-func stayAwake() {
-	go exitWithInput()
-	for {
-		_, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }

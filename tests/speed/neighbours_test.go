@@ -30,8 +30,8 @@ var (
 // BenchmarkNeighbours times durable produces at 1,000 a second, through TLS and a login, in quiet windows and in
 // others beside a neighbour. Latencies are medians over the windows, and slowdown is the ratio of those of p99.
 //
-// The neighbour is a process on the client's core that runs only while the client sleeps. Another keeps that
-// core awake throughout, or the client would wake up sooner in the disturbed windows than in the quiet ones.
+// The neighbour is a process on the client's core that runs only while the client sleeps. Nothing spins there,
+// since a host may pause a virtual machine whose cores are all busy. Such pauses show as the client's lateness.
 func BenchmarkNeighbours(b *testing.B) {
 	for _, c := range []struct {
 		name string
@@ -110,25 +110,10 @@ func newStreet(b *testing.B, o orders) *street {
 	must(b, machine.Pin([]int{clientCPU}))
 	runtime.GOMAXPROCS(2) // so that the client does not wait for the goroutine that reads the broker's log
 	b.Cleanup(func() { must(b, machine.Pin(cpus)) })
-	s := &street{b, broker, load.Options{
+	return &street{b, broker, load.Options{
 		Brokers: []string{broker.Addr}, Security: load.Security{TLS: certificates.Config(b, client), Login: client.SASL()},
 		KeptTopics: clientTopic, Sleep: true,
 	}, clientCPU, o}
-	waker := s.idleProcess(wakeVariable + "=1")
-	_, err := waker.StdinPipe()
-	must(b, err)
-	must(b, waker.Start())
-	b.Cleanup(func() { _ = waker.Wait() })
-	return s
-}
-
-// idleProcess is this binary on the client's core, which it gives up at once to any ordinary thread.
-func (s *street) idleProcess(variable string) *exec.Cmd {
-	self, err := os.Executable()
-	must(s.b, err)
-	cmd := exec.CommandContext(s.b.Context(), "chrt", "--idle", "0", "taskset", "-c", strconv.Itoa(s.clientCPU), self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), variable), os.Stderr
-	return cmd
 }
 
 func (s *street) measure(windows int) (results []load.Result) {
@@ -148,7 +133,10 @@ func (s *street) measure(windows int) (results []load.Result) {
 func (s *street) invite() (dismiss func() achievement) {
 	encoded, err := json.Marshal(s.orders)
 	must(s.b, err)
-	cmd := s.idleProcess(neighbourVariable + "=" + string(encoded))
+	self, err := os.Executable()
+	must(s.b, err)
+	cmd := exec.CommandContext(s.b.Context(), "chrt", "--idle", "0", "taskset", "-c", strconv.Itoa(s.clientCPU), self)
+	cmd.Env, cmd.Stderr = append(os.Environ(), neighbourVariable+"="+string(encoded)), os.Stderr
 	input, err := cmd.StdinPipe()
 	must(s.b, err)
 	pipe, err := cmd.StdoutPipe()

@@ -176,13 +176,11 @@ func benchmarkFetch(b *testing.B, records, batches int) {
 // spinVariable turns this binary into a process that keeps the named CPU busy, until its input closes.
 const spinVariable = "PANDADTEST_SPIN"
 
-func exitWithInput() {
-	_, _ = os.Stdin.Read(make([]byte, 1))
-	os.Exit(0)
-}
-
 func spin() {
-	go exitWithInput()
+	go func() {
+		_, _ = os.Stdin.Read(make([]byte, 1))
+		os.Exit(0)
+	}()
 	cpu, _ := strconv.Atoi(os.Getenv(spinVariable))
 	runtime.LockOSThread()
 	if err := linux.PinThread(cpu, "spinner"); err != nil {
