@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"crypto/tls"
-	"errors"
 	"math"
 	"net/netip"
 	"time"
@@ -156,8 +155,6 @@ func (a *Assembly) live(f *reactor.Flow) {
 	})
 	a.stop(nil)
 }
-
-var errUnguarded = errors.New("it has users or ACLs, which a start without login would ignore; pass --secrets or --superuser-file, or --insecure to let everybody in")
 
 func (a *Assembly) listen() {
 	var doors []conn.Door

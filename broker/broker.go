@@ -98,6 +98,9 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 		return nil, err
 	}
 	b.onStop(lock.unlock)
+	if err := r.keepGuarded(); err != nil {
+		return nil, err
+	}
 	bound, err := r.listen()
 	if err != nil {
 		return nil, err

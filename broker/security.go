@@ -57,7 +57,7 @@ func (r *resolved) setSecurity(c Config) error {
 	if s.SuperuserFile != "" {
 		text, err := os.ReadFile(s.SuperuserFile)
 		if err != nil {
-			return fmt.Errorf("cannot read the superuser: %w; check --superuser-file, or give --secrets a broker's directory from 'pandad secure'", err)
+			return fmt.Errorf("cannot read the superuser: %w; check --superuser-file, or give --secrets or PANDAD_SECRETS a broker's directory from 'pandad secure'", err)
 		}
 		source, line = fmt.Sprintf("--superuser-file %q", s.SuperuserFile), string(text)
 	}
@@ -97,6 +97,7 @@ func (g *guards) open(r *resolved, log *zap.Logger, onStop func(func())) (err er
 				return err
 			}
 		}
+		g.keyring.Serve(r.certifiedHosts())
 	}
 	if r.settings.LoginOn {
 		if g.verifier, err = auth.NewVerifier(s.OAuth, log); err != nil {
@@ -114,6 +115,19 @@ func (g *guards) open(r *resolved, log *zap.Logger, onStop func(func())) (err er
 		g.audit = &auditFile{File: file, log: log}
 	}
 	return nil
+}
+
+// certifiedHosts lists those to which clients and peers are sent with TLS.
+func (r *resolved) certifiedHosts() (hosts []string) {
+	if len(r.seeds) > 0 {
+		hosts = append(hosts, hostOf(r.peerAddress))
+	}
+	for _, e := range append([]endpoint{r.endpoint}, r.further...) {
+		if e.protocol.tls() {
+			hosts = append(hosts, e.advertisedHost)
+		}
+	}
+	return hosts
 }
 
 // auditFile says so when it begins to fail, as on a full disk.

@@ -55,7 +55,7 @@ func (s Source) admit(needs kmsg.ACLOperation, w http.ResponseWriter, r *http.Re
 	permit := access.Permit{ACLs: policy.ACLs, Caller: &access.Caller{Principal: principal, Address: addressOf(r), Super: s.Guard.IsSuper(principal)}}
 	if !permit.May(needs, kmsg.ACLResourceTypeCluster, access.ClusterName) {
 		s.trail.write(r, denial)
-		http.Error(w, fmt.Sprintf("%q needs an ACL that allows %s on the cluster", principal, needs), http.StatusForbidden)
+		http.Error(w, fmt.Sprintf("%s needs an ACL that allows %s on the cluster", principal, needs), http.StatusForbidden)
 		return nil, false
 	}
 	return r.WithContext(context.WithValue(r.Context(), principalKey{}, principal)), true

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -28,6 +29,8 @@ type Keyring struct {
 	log   *zap.Logger
 	keys  atomic.Pointer[keys]
 	watch *watch
+	// hosts are those that a new certificate must be for.
+	hosts atomic.Pointer[[]string]
 
 	// Only look uses these.
 	taken, refused pemFiles
@@ -69,6 +72,9 @@ func (k *Keyring) look(_ context.Context, now time.Time) {
 	}
 	// Refused files are tried each time, because a certificate becomes valid without changing.
 	next, err := read.parse(now)
+	if err == nil {
+		err = k.checkHosts(next)
+	}
 	if err != nil {
 		// The first time, the other half of a pair may be on its way.
 		if k.refused, k.refusals = read, k.refusals+1; k.refusals == 2 {
@@ -79,6 +85,29 @@ func (k *Keyring) look(_ context.Context, now time.Time) {
 	k.keys.Store(next)
 	k.taken, k.warned = read, time.Time{}
 	k.log.Info("loaded the changed TLS files", zap.String("subject", next.subject), zap.Time("expires", k.Expiry()))
+}
+
+// Serve names the hosts under which the broker is known. It warns of those that the certificate lacks, since not every
+// client checks. From now on a new certificate must keep the others.
+func (k *Keyring) Serve(hosts []string) {
+	var kept []string
+	for _, host := range slices.Compact(slices.Sorted(slices.Values(hosts))) {
+		if err := k.keys.Load().own.Leaf.VerifyHostname(host); err != nil {
+			k.log.Warn("clients will refuse the TLS certificate, as it lacks an advertised host", zap.String("file", k.files.Cert), zap.Error(err))
+		} else {
+			kept = append(kept, host)
+		}
+	}
+	k.hosts.Store(&kept)
+}
+
+func (k *Keyring) checkHosts(next *keys) error {
+	for _, host := range *cmp.Or(k.hosts.Load(), new([]string)) {
+		if err := next.own.Leaf.VerifyHostname(host); err != nil {
+			return fmt.Errorf("--tls-cert %s: %w: make one for all of this broker's names", k.files.Cert, err)
+		}
+	}
+	return nil
 }
 
 func (k *Keyring) warnOfExpiry(now time.Time) {

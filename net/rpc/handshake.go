@@ -50,7 +50,7 @@ func (h *hello) encode() []byte {
 func parseHello(head []byte) (h hello, size int, err error) {
 	rest, ours := bytes.CutPrefix(head, []byte(magic))
 	if !ours || len(head) != helloSize {
-		return h, 0, errors.New("it does not speak pandad's peer protocol")
+		return h, 0, errors.New("it does not speak pandad's peer protocol, or speaks TLS while this broker has no --secrets")
 	}
 	h.lowest, h.highest = binary.BigEndian.Uint16(rest), binary.BigEndian.Uint16(rest[2:])
 	if size = int(binary.BigEndian.Uint32(rest[4:])); size > maxQuestion {
@@ -101,7 +101,7 @@ func (s *Server) awaitExchange(f *reactor.Flow, fd reactor.FD, exchange func(*so
 func (k *socket) awaitTLS(first []byte, session func() *tunnel.Session) error {
 	err := k.conns.AwaitHandshake(k.flow, &conn.Handshake{Socket: &k.Socket, From: k.from, First: first, Wanted: k.deadline.Armed, Begin: session})
 	if err != nil {
-		return fmt.Errorf("the TLS handshake failed (all brokers need --tls-cert and the same --tls-ca): %w", err)
+		return fmt.Errorf("the TLS handshake failed (all brokers need --secrets, or --tls-cert, from one authority): %w", err)
 	}
 	return nil
 }
@@ -157,7 +157,7 @@ func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, pat
 		}
 		reply, err := k.awaitHello()
 		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return fmt.Errorf("no answer, as from a port that is not a broker's --peer-port: %w", err)
+			return fmt.Errorf("no answer, as from a port that is not a broker's --peer-port, or from a broker that has --secrets while this one has none: %w", err)
 		}
 		if answer = reply.body; err == nil && reply.highest == 0 {
 			return fmt.Errorf("it says: %.300q", answer)

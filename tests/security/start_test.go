@@ -1,6 +1,7 @@
 package security
 
 import (
+	"crypto/tls"
 	"os"
 	"strings"
 	"testing"
@@ -61,4 +62,26 @@ func TestGuardedDataStaysGuarded(t *testing.T) {
 			expectSees(t, harness.Start(t, harness.Options{DataDir: b.DataDir, Flags: []string{"--insecure"}}).Dial(t), topic.Name)
 		})
 	}
+}
+
+func TestASuperuserAloneKeepsADirectoryGuarded(t *testing.T) {
+	b := harness.Start(t, harness.Options{Login: true})
+	b.Stop()
+	expectNoStart(t, harness.Options{DataDir: b.DataDir}, "--insecure")
+	harness.Start(t, harness.Options{DataDir: b.DataDir, Flags: []string{"--insecure"}}).Stop()
+	harness.Start(t, harness.Options{DataDir: b.DataDir})
+}
+
+func TestACertificateKeepsTheNamesThatAreAdvertised(t *testing.T) {
+	files := harness.NewCertificates(t, "kafka.test")
+	b := harness.Start(t, harness.Options{TLS: files, Flags: []string{"--listener", "a=SSL://127.0.0.1:0/kafka.test", "--listener", "b=SSL://127.0.0.1:0/other.test"}})
+	narrower, err := files.Authority.Node(harness.Today())
+	check.NoError(t, err)
+	check.NoError(t, os.WriteFile(files.Cert, narrower.Cert, 0o600))
+	check.NoError(t, os.WriteFile(files.Key, narrower.Key, 0o600))
+	b.Dial(t).Settle("both names are logged", func() bool {
+		return strings.Contains(b.Stderr(), "not other.test") && strings.Contains(b.Stderr(), "not kafka.test")
+	})
+	state := b.Dial(t).Conn.Conn.(*tls.Conn).ConnectionState()
+	check.NoError(t, state.PeerCertificates[0].VerifyHostname("kafka.test"))
 }

@@ -35,7 +35,7 @@ func (c *Flags) explain(err error) error {
 	case hungUp && own.TLS == nil:
 		return fmt.Errorf("%s hung up, as a broker that needs TLS or a login does; pass --secrets DIR", c.brokers)
 	case hungUp && !own.LogsIn():
-		return fmt.Errorf("%s hung up; if it needs a login pass --secrets DIR or --login-file, and if it has no TLS %s", c.brokers, credentials.WithoutTLS)
+		return fmt.Errorf("%s hung up; if it needs a login pass --login-file or set PANDAD_LOGIN, and if it has no TLS %s", c.brokers, credentials.WithoutTLS)
 	case hungUp:
 		return fmt.Errorf("%s hung up; if it has no TLS %s", c.brokers, credentials.WithoutTLS)
 	}
