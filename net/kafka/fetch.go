@@ -296,7 +296,8 @@ func (op *fetchOp) respond(code *kerr.Error) {
 	} else if op.session != nil {
 		sessionID = op.session.id
 	}
-	w := wire.FetchResponse{ThrottleMillis: op.client.throttle(access.Fetch, size)}
+	op.client.count(access.Fetch, size)
+	w := wire.FetchResponse{ThrottleMillis: op.client.throttle(access.Fetch)}
 	w.Begin(op.reply, &op.header, code, sessionID, topics)
 	for first, end, included := op.nextTopic(0); included > 0; first, end, included = op.nextTopic(end) {
 		w.Topic(op.items[first].name, op.items[first].id, included)

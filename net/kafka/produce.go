@@ -80,7 +80,7 @@ func (s *Server) produce(c *client, header *wire.Header, body []byte) error {
 	}
 	c.Begin(&op.Exchange, op)
 	op.Charge(heapPerPartition * (len(op.request.Topics) + len(op.request.Partitions)))
-	c.chargeProduce(op.FrameSize())
+	c.count(access.Produce, op.FrameSize())
 	permit := c.permit()
 	op.split(&permit)
 	c.noteDenials(header.Key, &permit)
@@ -206,7 +206,7 @@ func (leg *produceLeg) OnAppended() {
 }
 
 func (op *produceOp) respond() {
-	q, pause := &op.request, op.client.throttle(access.Produce, 0)
+	q, pause := &op.request, op.client.throttle(access.Produce)
 	if q.Acks == 0 {
 		// Closing is the only way to tell such a producer to refresh its metadata.
 		if slices.ContainsFunc(op.items, func(item produceItem) bool { return item.Rejection.Code != nil }) {

@@ -124,8 +124,6 @@ type usage struct {
 	allowances [2]allowance
 	// turnAt is when the next frame may be read, or 0 if that has no turn yet.
 	turnAt time.Duration
-	// booked is how much of the latest Produce was counted with its turn.
-	booked int
 }
 
 type allowance struct {
@@ -133,6 +131,8 @@ type allowance struct {
 	perSecond  float64
 	key        bucketKey
 	mutedUntil time.Duration
+	// booked was counted with the latest turn, and last is the latest real size.
+	booked, last int
 }
 
 // Delay holds back a Produce or Fetch that is over its quota.
@@ -159,11 +159,12 @@ func (c *client) Delay(head []byte, size int) time.Duration {
 		if debt > maxBooking || now < a.mutedUntil {
 			return min(max(debt-maxBooking, a.mutedUntil-now), lookAgain)
 		}
-		// Until it has arrived, a frame's size is only a claim.
-		if u.turnAt = max(1, now+debt); direction == access.Produce {
-			u.booked = int(min(float64(size), a.perSecond))
-			b.charge(a, u.booked)
+		// A fetch is taken to be like the last, or all connections would have their turn at once.
+		if direction == access.Fetch {
+			size = a.last
 		}
+		u.turnAt, a.booked = max(1, now+debt), int(min(float64(size), a.perSecond)) // the size is only a claim so far
+		b.charge(a, a.booked)
 	}
 	wait := u.turnAt - now
 	if wait <= 0 {
@@ -172,10 +173,12 @@ func (c *client) Delay(head []byte, size int) time.Duration {
 	return min(wait, lookAgain)
 }
 
-// chargeProduce counts what was not booked of a frame that has arrived.
-func (c *client) chargeProduce(size int) {
-	if u := &c.usage; u.allowances[access.Produce].perSecond > 0 && size > u.booked {
-		c.server.buckets.charge(&u.allowances[access.Produce], size-u.booked)
+// count settles the real size of a Produce, or of a Fetch's reply.
+func (c *client) count(direction access.Direction, size int) {
+	if a := &c.usage.allowances[direction]; a.perSecond > 0 && c.usage.rules == c.server.buckets.rules {
+		if a.last = size; size > a.booked {
+			c.server.buckets.charge(a, size-a.booked)
+		}
 	}
 }
 
@@ -206,14 +209,11 @@ func (u *usage) resolve(rules *access.Quotas, user, clientID string) {
 	}
 }
 
-// throttle counts the bytes of a reply that were not counted with its request, and returns the pause to ask for.
-func (c *client) throttle(direction access.Direction, bytes int) (millis int32) {
+// throttle returns the pause that a reply asks for.
+func (c *client) throttle(direction access.Direction) (millis int32) {
 	b, a := &c.server.buckets, &c.usage.allowances[direction]
 	if a.perSecond == 0 || c.usage.rules != b.rules {
 		return 0
-	}
-	if bytes > 0 {
-		b.charge(a, bytes)
 	}
 	debt := b.debt(a.key)
 	if a.mutedUntil = b.shard.Now() + debt; debt > 0 {

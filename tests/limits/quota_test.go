@@ -102,7 +102,7 @@ func TestAFetchQuotaHoldsAndSparesOthers(t *testing.T) {
 		f.run(s, "greedy", fetch, false)
 	}
 	s.pass(span)
-	f.expect(t, 1, 2*4*64<<10) // a reply is counted only when it is made
+	f.expect(t, 1, 4*64<<10)
 
 	reply := s.admin.call(fetch).(*kmsg.FetchResponse)
 	if got := len(reply.Topics[0].Partitions[0].RecordBatches); got < 2*rate || reply.ThrottleMillis != 0 {
