@@ -22,6 +22,8 @@ const (
 	sharePause = 10 * time.Millisecond
 	// maxBooking bounds how far ahead a frame is given its turn, so that those whose clients give up leave little debt.
 	maxBooking = 10 * time.Second
+	// Throttled frames are let go together at each beat. One by one, small produces would take a turn and a flush each.
+	beat = 2 * time.Millisecond
 	// lookAgain is how soon a waiting frame sees that its quota has changed.
 	lookAgain = time.Second
 	// maxBuckets bounds those of a shard. Further client ids share one with their user.
@@ -157,7 +159,7 @@ func (c *client) Delay(head []byte, size int) time.Duration {
 	if u.turnAt == 0 {
 		debt := b.debt(a.key)
 		if debt > maxBooking || now < a.mutedUntil {
-			return min(max(debt-maxBooking, a.mutedUntil-now), lookAgain)
+			return pauseFor(max(debt-maxBooking, a.mutedUntil-now), now)
 		}
 		// A fetch is taken to be like the last, or all connections would have their turn at once.
 		if direction == access.Fetch {
@@ -166,11 +168,16 @@ func (c *client) Delay(head []byte, size int) time.Duration {
 		u.turnAt, a.booked = max(1, now+debt), int(min(float64(size), a.perSecond)) // the size is only a claim so far
 		b.charge(a, a.booked)
 	}
-	wait := u.turnAt - now
-	if wait <= 0 {
-		u.turnAt = 0
+	if u.turnAt > now {
+		return pauseFor(u.turnAt-now, now)
 	}
-	return min(wait, lookAgain)
+	u.turnAt = 0
+	return 0
+}
+
+// pauseFor ends at a beat.
+func pauseFor(wait, now time.Duration) time.Duration {
+	return (now + min(wait, lookAgain) + beat - 1).Truncate(beat) - now
 }
 
 // count settles the real size of a Produce, or of a Fetch's reply.
