@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxSealed is the plain text of one send. With its records' overhead it fits a buffer of maxReceived.
-	maxSealed   = 13 * tunnel.MaxRecord
+	// maxSealed is the plain text of one send. Other connections wait while it is encrypted.
+	maxSealed   = 4 * tunnel.MaxRecord
 	maxReceived = 256 << 10
 	// usualRecordShare covers the overhead of full records. A receive reads no further ahead than that.
 	usualRecordShare = 512
