@@ -17,6 +17,7 @@ import (
 	"pandad/net/admin"
 	"pandad/net/auth"
 	"pandad/net/rpc"
+	"pandad/net/web"
 )
 
 // Security is the part of Config that says how clients and peers prove who they are. docs/security.md describes it.
@@ -171,16 +172,24 @@ func (g *guards) forPeers(r *resolved) *rpc.TLS {
 	return &rpc.TLS{Accept: g.keyring.ForPeers(superUsers), Dial: func(address string) *tls.Config { return g.keyring.ToPeer(hostOf(address), superUsers) }}
 }
 
-func (g *guards) secureAdmin(source *admin.Source, r *resolved) {
-	source.Audit, source.Hosts = g.audit, r.adminHosts()
+// forHTTP says who may use the HTTP ports.
+func (g *guards) forHTTP(r *resolved) web.Security {
+	security := web.Security{Audit: g.audit, Hosts: r.adminHosts()}
 	if g.verifier != nil {
-		source.Guard = &admin.Guard{Verifier: g.verifier, Policy: g.policy.Load, IsSuper: r.settings.IsSuper}
+		security.Guard = &web.Guard{Verifier: g.verifier, Policy: g.policy.Load, IsSuper: r.settings.IsSuper}
 	}
 	if certificates := tls.NoClientCert; g.keyring != nil {
 		if r.security.ClientCA != "" {
 			certificates = tls.VerifyClientCertIfGiven
 		}
-		source.TLS, source.CertificateExpiry = g.keyring.ForClients(certificates), g.keyring.Expiry
+		security.TLS = g.keyring.ForClients(certificates)
+	}
+	return security
+}
+
+func (g *guards) secureAdmin(source *admin.Source, r *resolved) {
+	if source.Security = g.forHTTP(r); g.keyring != nil {
+		source.CertificateExpiry = g.keyring.Expiry
 	}
 }
 

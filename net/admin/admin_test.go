@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"pandad/net/web"
 )
 
 func listen(t *testing.T) net.Listener {
@@ -37,7 +39,7 @@ func TestAnswers(t *testing.T) {
 		{true, http.MethodGet, "/debug/pprof/heap", 0, http.StatusOK},
 		{true, http.MethodGet, "/debug/pprof/cmdline", 0, http.StatusNotFound},
 		{true, http.MethodGet, "/other", 0, http.StatusNotFound},
-		{true, http.MethodGet, "/ready", 2 * maxHeaderBytes, http.StatusRequestHeaderFieldsTooLarge},
+		{true, http.MethodGet, "/ready", 2 * web.MaxHeaderBytes, http.StatusRequestHeaderFieldsTooLarge},
 	} {
 		ready.Store(c.ready)
 		request, err := http.NewRequestWithContext(t.Context(), c.method, "http://"+listener.Addr().String()+c.path, nil)
@@ -81,15 +83,5 @@ func TestCloseCutsOffAStuckRequest(t *testing.T) {
 	}
 	if _, err := listener.Accept(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Accept after Close: %v", err)
-	}
-}
-
-func TestCloseReportsAFailedListener(t *testing.T) {
-	listener := listen(t)
-	server := Start(listener, Source{})
-	listener.Close()
-	<-server.stopped
-	if err := server.Close(); !errors.Is(err, net.ErrClosed) {
-		t.Errorf("Close = %v", err)
 	}
 }

@@ -45,11 +45,11 @@ func (s Source) serveRecover(w http.ResponseWriter, r *http.Request) {
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(recoveryTimeout))
 	if err := s.Recover(order); err != nil {
-		s.trail.changed(r, fmt.Sprintf("tried to recover the cluster without brokers %v: %v", order.Lost, err))
+		s.caller.Changed(fmt.Sprintf("tried to recover the cluster without brokers %v: %v", order.Lost, err))
 		http.Error(w, err.Error(), http.StatusConflict)
 		return
 	}
-	s.trail.changed(r, fmt.Sprintf("recovered the cluster without brokers %v", order.Lost))
+	s.caller.Changed(fmt.Sprintf("recovered the cluster without brokers %v", order.Lost))
 	fmt.Fprintln(w, "recovered: partitions without a majority start again from what is left")
 }
 

@@ -19,6 +19,7 @@ import (
 	"pandad/net/audit"
 	"pandad/net/auth"
 	"pandad/net/auth/authtest"
+	"pandad/net/web"
 	"pandad/tests/harness/check"
 )
 
@@ -62,7 +63,7 @@ func guarded(t *testing.T, issuer authtest.Issuer) Source {
 	})
 	source := sourceOf()
 	source.Ready, source.Recover = func() bool { return true }, func(status.Recovery) error { return nil }
-	source.Guard = &Guard{verifier, func() *access.Policy { return &policy }, func(principal string) bool { return principal == "User:admin" }}
+	source.Guard = &web.Guard{Verifier: verifier, Policy: func() *access.Policy { return &policy }, IsSuper: func(principal string) bool { return principal == "User:admin" }}
 	return source
 }
 
@@ -106,7 +107,7 @@ func TestNobodyGetsInBeforeTheUsersAreLoaded(t *testing.T) {
 }
 
 func TestOtherSitesAreRefusedWithLoginOff(t *testing.T) {
-	handler := Source{Ready: func() bool { return true }, Hosts: []string{"Broker.example"}}.handler()
+	handler := Source{Ready: func() bool { return true }, Security: web.Security{Hosts: []string{"Broker.example"}}}.handler()
 	for _, foreign := range [][]string{
 		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:8080"},
 	} {

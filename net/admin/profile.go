@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/pprof/profile"
+
+	"pandad/net/web"
 )
 
 const (
@@ -41,7 +43,7 @@ func (s Source) serveCPUProfile(w http.ResponseWriter, r *http.Request) {
 	}
 
 	length := time.Duration(seconds) * time.Second
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(length + requestTimeout)) // fails on a closed connection
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(length + web.RequestTimeout)) // fails on a closed connection
 	var encoded bytes.Buffer
 	if err := pprof.StartCPUProfile(&encoded); err != nil {
 		http.Error(w, "another CPU profile is being taken; try again when it ends", http.StatusConflict)

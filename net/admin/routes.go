@@ -5,6 +5,8 @@ import (
 	"net/http/pprof"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"pandad/net/web"
 )
 
 // Public stands in for the permission of a route that needs no login.
@@ -36,14 +38,18 @@ func Routes() []Route {
 }
 
 func (s Source) handler() http.Handler {
-	s.trail = newTrail(s.Audit)
+	gate := web.NewGate(s.Security, http.Error)
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.HandleFunc(route.Method+" "+route.Path, func(w http.ResponseWriter, r *http.Request) {
-			if r, ok := s.admit(route.Needs, w, r); ok {
-				route.serve(s, w, r)
+			s := s
+			if route.Needs != Public {
+				if s.caller = gate.Admit(w, r, web.OnCluster(route.Needs)); s.caller == nil {
+					return
+				}
 			}
+			route.serve(s, w, r)
 		})
 	}
-	return s.refusingOtherSites(mux)
+	return gate.RefusingOtherSites(mux)
 }

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"fmt"
@@ -11,23 +11,23 @@ import (
 	"pandad/net/audit"
 )
 
-// refusingOtherSites keeps web pages from using the browser of somebody who can reach the port. Reads are refused
+// RefusingOtherSites keeps web pages from using the browser of somebody who can reach the port. Reads are refused
 // too: a profile is a GET, and it costs the broker.
-func (s Source) refusingOtherSites(next http.Handler) http.Handler {
+func (g *Gate) RefusingOtherSites(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var refusal string
 		switch host := hostName(r.Host); {
 		case crossSite(r):
 			refusal = "requests from other sites are refused: type the address into the browser"
 		// A page can point its own name at this address. With TLS the certificate would not match that name.
-		case r.TLS == nil && !s.knownAs(host):
+		case r.TLS == nil && !g.knownAs(host):
 			refusal = fmt.Sprintf("the host name %.100q is not this broker's: use its IP address, or start it with the name in --admin-hosts", host)
 		default:
 			next.ServeHTTP(w, r)
 			return
 		}
-		s.trail.write(r, audit.Event{Kind: audit.Denied, Via: r.Method + " " + r.URL.Path, Reason: refusal})
-		http.Error(w, refusal, http.StatusForbidden)
+		g.trail.write(r, audit.Event{Kind: audit.Denied, Via: r.Method + " " + r.URL.Path, Reason: refusal})
+		g.refuse(w, refusal, http.StatusForbidden)
 	})
 }
 
@@ -42,10 +42,10 @@ func crossSite(r *http.Request) bool {
 	return true
 }
 
-func (s Source) knownAs(host string) bool {
+func (g *Gate) knownAs(host string) bool {
 	_, err := netip.ParseAddr(host)
 	// No browser leaves the name out, as HTTP/1.0 health checks do.
-	return err == nil || host == "" || host == "localhost" || slices.ContainsFunc(s.Hosts, func(known string) bool { return hostName(known) == host })
+	return err == nil || host == "" || host == "localhost" || slices.ContainsFunc(g.security.Hosts, func(known string) bool { return hostName(known) == host })
 }
 
 func hostName(hostAndPort string) string {

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"io"
@@ -50,11 +50,6 @@ func (t *trail) login(r *http.Request, principal, via string) {
 	if due {
 		t.write(r, audit.Event{Kind: audit.Login, Principal: principal, Via: via})
 	}
-}
-
-func (t *trail) changed(r *http.Request, change string) {
-	principal, _ := r.Context().Value(principalKey{}).(string)
-	t.write(r, audit.Event{Kind: audit.Changed, Principal: principal, Via: r.Pattern, Changes: []string{change}})
 }
 
 func (t *trail) write(r *http.Request, event audit.Event) {
