@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"time"
 
-	"pandad/cluster/access"
 	"pandad/net/auth"
 
 	"pandad/cluster"
@@ -17,6 +16,7 @@ import (
 	"pandad/net/conn"
 	"pandad/net/kafka"
 	"pandad/net/rpc"
+	"pandad/partition"
 	"pandad/reactor"
 	"pandad/shard"
 	"pandad/storage"
@@ -47,8 +47,10 @@ type Plan struct {
 	PeerTLS           *rpc.TLS
 	// Insecure serves without login though there are users or ACLs.
 	Insecure bool
-	// Published, unless it is nil, is given each new policy on the first shard. It must not block.
-	Published func(*access.Policy)
+	// Registry may be nil.
+	Registry partition.Registry
+	// Published, unless it is nil, is given each new image on the first shard. It must not block.
+	Published func(*cluster.Image)
 	// Ready is called once the broker serves, and Stopped once, when its reactors are about to stop: with nil after
 	// Drain, or else with the cause. Both run on the first shard and must not block.
 	Ready   func()
@@ -102,11 +104,12 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 	}
 	a.groups, a.transactions = group.NewServices(a.nodes), txn.NewServices(a.nodes)
 	a.protocols = kafka.NewServers(a.nodes, a.groups, a.transactions)
-	for _, s := range a.Shards {
-		a.servers = append(a.servers, conn.NewServer(s, limits))
+	for _, node := range a.nodes {
+		node.SetRegistry(plan.Registry)
+		a.servers = append(a.servers, conn.NewServer(node.Shard, limits))
 	}
 	if first := a.nodes[0]; plan.Published != nil {
-		first.Observe(func([]*cluster.Topic) { plan.Published(new(first.Image().Access)) }, func(cluster.ID) {})
+		first.Observe(func([]*cluster.Topic) { plan.Published(first.Image()) }, func(cluster.ID) {})
 	}
 	// A flow must be made on the thread that will run it.
 	reactors[0].Defer(reactor.TaskFunc(func() { a.life = a.Shards[0].Control.Go(a.live) }))
@@ -116,7 +119,7 @@ func Assemble(plan Plan, reactors []*reactor.Reactor) *Assembly {
 func (a *Assembly) live(f *reactor.Flow) {
 	first := a.Shards[0]
 	if a.peers != nil {
-		a.peers[0].Listen(a.plan.PeerListener)
+		a.peers[0].Listen(a.plan.PeerListener, a.adoptInside)
 	}
 	if err := cluster.AwaitStart(f, a.nodes); err != nil {
 		a.stop(err)
@@ -166,6 +169,23 @@ func (a *Assembly) listen() {
 		PerSecond: a.plan.Settings.ConnectionRate, Most: a.plan.Settings.ConnectionsFrom,
 		Rate: func(from netip.Addr) (float64, bool) { return a.nodes[0].Image().Access.Quotas.Connections(from) },
 	})
+}
+
+var insideListener = &kafka.Listener{Name: cluster.InsideListener}
+
+// AdoptInside takes a connection from one of the broker's own services. It runs on the first shard.
+func (a *Assembly) AdoptInside(fd reactor.FD) { a.adoptInside(conn.Socket{FD: fd}, netip.Addr{}) }
+
+func (a *Assembly) adoptInside(socket conn.Socket, from netip.Addr) {
+	first := a.Shards[0]
+	if !a.serving {
+		first.Backend().CloseSocket(socket.FD)
+		return
+	}
+	id := first.Random().IntN(len(a.servers))
+	first.Send(id, shard.MessageFunc(func() {
+		a.servers[id].Adopt(conn.Arrival{Socket: socket, Address: from, Open: func(c *conn.Conn) conn.Protocol { return a.protocols[id].Open(c, insideListener) }})
+	}), 0)
 }
 
 // Drain begins a clean stop: leadership goes to other brokers, then no new requests, replies to those in progress,

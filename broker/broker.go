@@ -27,6 +27,8 @@ type Info struct {
 	AdminTLS                             bool
 	// Listeners starts with the one at KafkaAddr, which has no name.
 	Listeners []ListenerInfo
+	// RegistryAddr is empty if there is none. It has TLS if the admin port does.
+	RegistryAddr string
 	// PeerAddr is empty for a broker without seeds.
 	PeerAddr string
 	NodeID   int32
@@ -118,6 +120,9 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 	b.info = r.info(&bound, backend)
 	plan, err := r.plan(&bound, &b.guards)
 	if err != nil {
+		return nil, err
+	}
+	if plan.Registry, err = b.startRegistry(r, plan.PeerTLS); err != nil {
 		return nil, err
 	}
 	plan.Ready = func() {

@@ -41,6 +41,7 @@ type Config struct {
 	Listeners      []string          // further ones, each NAME=PROTOCOL://HOST:PORT[/ADVERTISED]
 	Properties     map[string]string // by Kafka's broker property names
 	Log            io.Writer         // default os.Stderr
+	Registry       Registry
 	Security
 }
 
@@ -62,6 +63,7 @@ type resolved struct {
 	poll           bool
 	stallThreshold time.Duration
 	settings       settings.Broker
+	registry       Registry
 	security       Security
 	insecure       bool
 	host           string
@@ -92,7 +94,7 @@ func (c Config) resolve() (resolved, error) {
 }
 
 func (c Config) resolveOn(m machine) (resolved, error) {
-	r := resolved{io: cmp.Or(c.IO, "auto"), settings: settings.Default(), log: c.Log}
+	r := resolved{io: cmp.Or(c.IO, "auto"), settings: settings.Default(), registry: c.Registry, log: c.Log}
 	if r.log == nil {
 		r.log = os.Stderr
 	}

@@ -71,7 +71,16 @@ func (l *listeners) listenForShards(ip netip.Addr, port int, flag string) (fd, b
 	return fd, listener.Addr().(*net.TCPAddr).Port, nil
 }
 
+// listenTCP gives a broker that was just killed time to let go of the port.
 func listenTCP(ip netip.Addr, port int, flag string) (*net.TCPListener, error) {
+	return listenWith(func(try func() error) error { return outwait(unix.EADDRINUSE, try) }, ip, port, flag)
+}
+
+func listenAtOnce(ip netip.Addr, port int, flag string) (*net.TCPListener, error) {
+	return listenWith(func(try func() error) error { return try() }, ip, port, flag)
+}
+
+func listenWith(attempts func(try func() error) error, ip netip.Addr, port int, flag string) (*net.TCPListener, error) {
 	network := "tcp"
 	if ip.Is4() {
 		network = "tcp4" // or else 0.0.0.0 would open every IPv6 address too
@@ -80,7 +89,7 @@ func listenTCP(ip netip.Addr, port int, flag string) (*net.TCPListener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
 	var listener net.Listener
-	err := outwait(unix.EADDRINUSE, func() (err error) {
+	err := attempts(func() (err error) {
 		listener, err = config.Listen(context.Background(), network, netip.AddrPortFrom(ip, uint16(port)).String())
 		return err
 	})

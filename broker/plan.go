@@ -75,7 +75,7 @@ func (r *resolved) plan(bound *listeners, g *guards) (Plan, error) {
 		Settings: r.settings, Tuning: storage.DefaultTuning(memory, disk, max(1, files/4/shards)),
 		Memory: memory, QueueLength: shard.QueueLength, Connections: min(max(files/2, files*3/4-128*shards), shards*r.connectionsIn(memory)),
 		Seeds: r.seeds, Rack: r.rack, PeerAddress: r.peerAddress, PeerListener: reactor.FD(bound.peerFD), PeerTLS: g.forPeers(r),
-		Insecure: r.insecure, Published: g.policy.Store,
+		Insecure: r.insecure, Published: g.image.Store,
 	}
 	for _, b := range bound.kafka {
 		l := Listener{FD: reactor.FD(b.fd), Name: b.name, Host: b.advertisedHost, Port: int32(b.advertisedPort)}

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"pandad/cluster"
 	"pandad/cluster/access"
 	"pandad/net/admin"
 	"pandad/net/auth"
@@ -83,8 +84,8 @@ type guards struct {
 	keyring  *auth.Keyring
 	verifier *auth.Verifier
 	audit    io.Writer
-	// policy is the first shard's latest, for the admin port.
-	policy atomic.Pointer[access.Policy]
+	// image is the first shard's latest.
+	image atomic.Pointer[cluster.Image]
 }
 
 func (g *guards) open(r *resolved, log *zap.Logger, onStop func(func())) (err error) {
@@ -172,11 +173,18 @@ func (g *guards) forPeers(r *resolved) *rpc.TLS {
 	return &rpc.TLS{Accept: g.keyring.ForPeers(superUsers), Dial: func(address string) *tls.Config { return g.keyring.ToPeer(hostOf(address), superUsers) }}
 }
 
+func (g *guards) policy() *access.Policy {
+	if image := g.image.Load(); image != nil {
+		return &image.Access
+	}
+	return nil
+}
+
 // forHTTP says who may use the HTTP ports.
 func (g *guards) forHTTP(r *resolved) web.Security {
 	security := web.Security{Audit: g.audit, Hosts: r.adminHosts()}
 	if g.verifier != nil {
-		security.Guard = &web.Guard{Verifier: g.verifier, Policy: g.policy.Load, IsSuper: r.settings.IsSuper}
+		security.Guard = &web.Guard{Verifier: g.verifier, Policy: g.policy, IsSuper: r.settings.IsSuper}
 	}
 	if certificates := tls.NoClientCert; g.keyring != nil {
 		if r.security.ClientCA != "" {

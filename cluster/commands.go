@@ -142,7 +142,7 @@ func (s *state) readTopic(r *kbin.Reader) (*Topic, error) {
 		return nil, errMalformed
 	}
 	var err error
-	if t.config, err = s.configOf(t.Settings); err != nil {
+	if t.config, err = s.configOf(t.Name, t.Settings); err != nil {
 		return nil, fmt.Errorf("topic %q: %w", t.Name, err)
 	}
 	return t, nil

@@ -195,7 +195,7 @@ func (c *Controller) checkCounts(request *NewTopic) (partitions int32, refusal *
 	brokers := int16(len(c.Image().roster.staying()))
 	switch {
 	case replicas != -1:
-	case IsInternal(request.Name):
+	case IsInternal(request.Name), request.Name == SchemasTopic:
 		replicas = min(brokers, usualReplicas)
 	case brokers >= usualReplicas && !c.node.Settings.Given("default.replication.factor"):
 		replicas = usualReplicas

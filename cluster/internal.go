@@ -3,6 +3,8 @@ package cluster
 import (
 	"math"
 	"unicode/utf16"
+
+	"pandad/cluster/settings"
 )
 
 // The internal topics hold the groups with their committed offsets, and the transactional ids.
@@ -10,6 +12,16 @@ const (
 	OffsetsTopic      = "__consumer_offsets"
 	TransactionsTopic = "__transaction_state"
 )
+
+// SchemasTopic holds the registry's state. It is not internal: a mirror, or another registry, may write to it.
+const SchemasTopic = "_schemas"
+
+// SchemasRequest returns the request that creates that topic.
+func SchemasRequest() NewTopic {
+	return NewTopic{Name: SchemasTopic, Partitions: 1, Replicas: -1, Settings: settings.Overrides{
+		{Name: "cleanup.policy", Value: "compact"}, {Name: "compression.type", Value: "producer"}, {Name: "max.message.bytes", Value: "1048588"},
+	}}
+}
 
 // IsInternal reports whether only the broker writes to the topic of this name.
 func IsInternal(name string) bool { return name == OffsetsTopic || name == TransactionsTopic }

@@ -86,6 +86,9 @@ type Coordinators interface {
 // SetCoordinators is for before the start.
 func (n *Node) SetCoordinators(c Coordinators) { n.coordinators, n.host.Coordinators = c, c }
 
+// SetRegistry is for before the start.
+func (n *Node) SetRegistry(r partition.Registry) { n.host.Registry = r }
+
 // tellAll runs work on every shard, later.
 func (n *Node) tellAll(work func(*Node)) {
 	for id, other := range n.all {

@@ -31,6 +31,7 @@ const (
 	askStatus   = "status"
 	askJoin     = "join"
 	askLink     = "link"
+	askClient   = "client"
 	askTurn     = "turn"
 	askCommit   = "commit"
 	askRelease  = "release"
@@ -107,8 +108,14 @@ func (c *Controller) awaitCall(f *reactor.Flow, broker int32, q *question) answe
 	return refusal("the address of broker %d is not known", broker)
 }
 
-// AwaitAnswer answers a question on the first shard. from is not nil if the connection is now that shard's link.
-func (n *Node) AwaitAnswer(f *reactor.Flow, data []byte) (reply []byte, from *Sender) {
+// Sequel is what a connection carries after its answer: a shard's messages, a broker's own Kafka requests, or nothing.
+type Sequel struct {
+	Link   *Sender
+	Client bool
+}
+
+// AwaitAnswer answers a question on the first shard.
+func (n *Node) AwaitAnswer(f *reactor.Flow, data []byte) (reply []byte, then Sequel) {
 	c := n.controller
 	var q question
 	var a answer
@@ -127,16 +134,18 @@ func (n *Node) AwaitAnswer(f *reactor.Flow, data []byte) (reply []byte, from *Se
 		a = refusal("it belongs to the cluster %s, not to %s", formatID(c.identity.Cluster), formatID(q.Cluster))
 	case c.state.roster.excludes(&q.From):
 		a = answer{Refusal: "this broker was removed from the cluster", Gone: true}
+	case q.Kind == askClient:
+		then.Client = true
 	case q.To != c.self.ID || q.From.ID == c.self.ID:
 		a = refusal("it is broker %d, not broker %d", c.self.ID, q.To)
 	case q.Kind == askLink:
-		q.Sender.Broker, from = q.From.ID, &q.Sender
+		q.Sender.Broker, then.Link = q.From.ID, &q.Sender
 		c.greeted[q.From.ID] = &q.From
 		c.connect()
 	default:
 		a = c.awaitServe(f, &q)
 	}
-	return encode(&a), from
+	return encode(&a), then
 }
 
 func (c *Contact) sound() bool {
@@ -202,6 +211,11 @@ func (n *Node) Greeting(to int32) []byte {
 	return encode(&question{Kind: askLink, Cluster: c.identity.Cluster, To: to, From: c.self, Sender: n.sender()})
 }
 
+// ClientGreeting returns the question that opens a connection for Kafka requests. Any thread may call it once the broker serves.
+func (n *Node) ClientGreeting() []byte {
+	return encode(&question{Kind: askClient, Cluster: n.controller.identity.Cluster, From: n.controller.self})
+}
+
 func (n *Node) sender() Sender {
 	return Sender{n.controller.self.ID, n.Shard.ID, n.controller.boot, n.controller.life}
 }
@@ -209,11 +223,17 @@ func (n *Node) sender() Sender {
 // Welcome returns nil if the answer to a Greeting accepts the link.
 func (n *Node) Welcome(data []byte) error {
 	var a answer
+	if json.Unmarshal(data, &a) == nil && a.Gone {
+		n.fail(ErrDecommissioned)
+	}
+	return RefusalIn(data)
+}
+
+// RefusalIn returns that of an answer, or nil.
+func RefusalIn(data []byte) error {
+	var a answer
 	if err := json.Unmarshal(data, &a); err != nil || a.Refusal == "" {
 		return err
-	}
-	if a.Gone {
-		n.fail(ErrDecommissioned)
 	}
 	return fmt.Errorf("%.300s", a.Refusal)
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 
@@ -37,11 +39,21 @@ type Endpoint struct {
 	Port           int32
 }
 
-// MaxListeners bounds a broker's further listeners.
-const MaxListeners = 16
+const (
+	// MaxListeners bounds a broker's further listeners.
+	MaxListeners = 16
+	// InsideListener is that of the brokers' own clients. They are sent to peer addresses, or to OwnAddress without any.
+	InsideListener = "(inside)"
+	OwnAddress     = "inside:1"
+)
 
 // At returns the endpoint of a listener, which is the first if it has no name. c may lack it.
 func (c *Contact) At(listener string) (_ Endpoint, found bool) {
+	if listener == InsideListener {
+		host, port, _ := strings.CutLast(cmp.Or(c.PeerAddress, OwnAddress), ":")
+		number, _ := strconv.Atoi(port) // it was checked at that broker's start
+		return Endpoint{listener, strings.Trim(host, "[]"), int32(number)}, true
+	}
 	for _, e := range c.Listeners {
 		if e.Listener == listener {
 			return e, true

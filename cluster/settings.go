@@ -13,7 +13,7 @@ import (
 )
 
 // configOf turns a topic's overrides into what its partitions need.
-func (s *state) configOf(overrides settings.Overrides) (*partition.Config, error) {
+func (s *state) configOf(name string, overrides settings.Overrides) (*partition.Config, error) {
 	if len(overrides) == 0 && s.shared != nil {
 		return s.shared, nil
 	}
@@ -31,6 +31,8 @@ func (s *state) configOf(overrides settings.Overrides) (*partition.Config, error
 			DirtyRatio: t.DirtyRatio, Levels: t.Rules.Levels,
 		},
 	}
+	config.Contract.Key = partition.Clause{Depth: partition.Depth(t.KeyValidation), Subject: name + "-key"}
+	config.Contract.Value = partition.Clause{Depth: partition.Depth(t.ValueValidation), Subject: name + "-value"}
 	if len(overrides) == 0 {
 		s.shared = config
 	}
@@ -85,7 +87,7 @@ func (s *state) configureBroker(name string, overrides settings.Overrides) error
 	s.settings, s.shared, s.reconfigured = changed, nil, nil
 	for _, old := range s.liveTopics() {
 		t := *old
-		t.config, _ = s.configOf(t.Settings) // they passed before
+		t.config, _ = s.configOf(t.Name, t.Settings) // they passed before
 		s.change(&t)
 	}
 	return nil

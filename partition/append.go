@@ -30,6 +30,8 @@ type Append struct {
 	Unsequenced, Essential bool
 	// AskOnly stops once the coordinator has admitted the transactional batch, and stores nothing.
 	AskOnly bool
+	// Conditional stores the batch only if its base offset is where the log ends.
+	Conditional bool
 
 	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
 	Rejection      record.Rejection
@@ -131,6 +133,10 @@ func (p *Partition) store(a *Append, refusal error) (done bool) {
 	if batch == nil {
 		return true
 	}
+	if a.Conditional && batch.BaseOffset() != p.log.NextOffset() {
+		a.Reject(kerr.OffsetOutOfRange, "the log does not end where the batch expects")
+		return true
+	}
 	var from *producer
 	if batch.ProducerID() >= 0 {
 		from = p.producers.find(batch.ProducerID())
@@ -182,6 +188,9 @@ func (p *Partition) validate(a *Append) record.Batch {
 	switch {
 	case rejection != nil:
 		a.Reject(rejection.Code, rejection.Message)
+		if sent := record.Batch(a.Records); rejection.Code == kerr.NotEnoughReplicas && sent.ProducerID() >= 0 { // it will come again, before the next
+			p.producers.expect(p.producers.find(sent.ProducerID()), sent)
+		}
 		a.Rejection.Records = rejection.Records
 		if len(rejection.Records) > 0 || rejection.Code == kerr.InvalidRecord && !rejection.Unframed {
 			a.LogStartOffset = p.log.StartOffset()

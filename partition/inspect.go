@@ -3,22 +3,30 @@ package partition
 import (
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"pandad/reactor"
 	"pandad/reactor/linux"
+	"pandad/shard"
 	"pandad/storage"
 	"pandad/storage/record"
 )
 
-// A shard decompresses only in proportion to what a client has sent. A batch that is denser is checked off the shard, one
-// at a time, while its partition waits. A small one may be denser too, as long as those take a small share of the time.
+// A shard checks a batch only if that takes time in proportion to what the client has sent. A denser batch, payloads and
+// unknown schema ids are checked off the shard, while the partition waits. A small batch may be denser too, as long as
+// those take a small share of the time.
 const (
 	maxRatioOnShard    = 32
 	maxInflatedOnShard = 4 << 20
 	smallInflated      = 64 << 10
 	smallShare         = 10
+
+	// inspectors bounds the batches of a shard that are away. Each keeps a buffer of maxInflatedOnHeap.
+	inspectors        = 4
+	maxInflatedOnHeap = 1 << 20
 )
 
-// inspection is the check of a compressed batch, which comes before its turn in the log.
+// inspection is the check of a compressed batch, or of one under a contract. It comes before the batch's turn in the log.
 type inspection struct {
 	away, done bool
 	batch      record.Batch
@@ -27,17 +35,17 @@ type inspection struct {
 
 // inspect reports whether a may go on. If not, the partition's held appends are tried again later.
 func (p *Partition) inspect(a *Append) bool {
-	found := &a.inspection
-	if batch := record.Batch(a.Records); found.done || len(batch) < record.HeaderSize || batch.Codec() == record.Uncompressed {
+	found, batch, depth := &a.inspection, record.Batch(a.Records), p.config.Contract.depth()
+	if found.done || a.errand != nil || len(batch) < record.HeaderSize || batch.Codec() == record.Uncompressed && depth == Unchecked {
 		return true
 	}
-	if found.done = p.checkOnShard(a); found.done {
+	if found.done = depth < ToPayload && p.checkOnShard(a); found.done {
 		return true
 	}
 	found.away = true
-	p.host.inspector.Add(reactor.JobFunc(func(f *reactor.Flow) {
-		if rules := *p.rulesFor(a); !p.abandoned {
-			p.host.shard.AwaitOffShard(f, func() { found.checkOffShard(&p.host.offShardDecoder, a.Records, &rules) })
+	p.host.inspectors.Add(reactor.JobFunc(func(f *reactor.Flow) {
+		if !p.abandoned {
+			p.awaitCheck(f, a)
 		}
 		if found.away, found.done = false, true; p.abandoned {
 			a.refuse(storage.ErrDeleted)
@@ -56,7 +64,7 @@ func (p *Partition) checkOnShard(a *Append) bool {
 		return false
 	}
 	rules.MaxInflated = min(maxRatioOnShard*len(a.Records), maxInflatedOnShard)
-	if rules.MaxInflated >= smallInflated || h.shard.Now() < h.smallAgainAt {
+	if rules.MaxInflated >= smallInflated || record.Batch(a.Records).Codec() == record.Uncompressed || h.shard.Now() < h.smallAgainAt {
 		found.check(&h.decoder, a.Records, rules)
 	} else {
 		start := h.shard.Backend().Now()
@@ -64,8 +72,35 @@ func (p *Partition) checkOnShard(a *Append) bool {
 		found.check(&h.decoder, a.Records, rules)
 		h.smallAgainAt = start + smallShare*(h.shard.Backend().Now()-start) + 1
 	}
-	return found.rejection == nil || !found.rejection.Inflates
+	return !found.inflates() && !h.checker.missed
 }
+
+func (p *Partition) awaitCheck(f *reactor.Flow, a *Append) {
+	h, found := p.host, &a.inspection
+	rules, own, d := *p.rulesFor(a), h.checker, h.decoders.Get()
+	defer h.decoders.Put(d)
+	if rules.Contract != nil {
+		rules.Contract = &own
+	}
+	check := func() {
+		rules.MaxInflated = maxInflatedOnHeap
+		if h.shard.AwaitDetached(f, shard.Computes, func() { found.check(d, a.Records, &rules) }); found.inflates() {
+			rules.MaxInflated = 0
+			h.shard.AwaitDetached(f, shard.Bulky, func() { found.checkOffHeap(d, a.Records, &rules) })
+		}
+	}
+	if check(); !own.missed || h.Registry == nil {
+		return
+	}
+	var err error
+	if h.shard.AwaitDetached(f, shard.Waits, func() { err = h.Registry.Sync() }); err == nil {
+		check()
+	} else {
+		found.rejection = &record.Rejection{Code: kerr.NotEnoughReplicas, Message: "The schema id cannot be looked up for now: " + err.Error()}
+	}
+}
+
+func (found *inspection) inflates() bool { return found.rejection != nil && found.rejection.Inflates }
 
 func (found *inspection) check(d *record.Decoder, records []byte, rules *record.Rules) {
 	if found.batch, found.rejection = d.Validate(records, rules); found.batch != nil && &found.batch[0] != &records[0] {
@@ -73,8 +108,8 @@ func (found *inspection) check(d *record.Decoder, records []byte, rules *record.
 	}
 }
 
-// checkOffShard keeps what a bomb expands to off the heap, where it would stay until the next collection.
-func (found *inspection) checkOffShard(d *record.Decoder, records []byte, rules *record.Rules) {
+// checkOffHeap gives back at once what a bomb expands to. On the heap it would stay until the next collection.
+func (found *inspection) checkOffHeap(d *record.Decoder, records []byte, rules *record.Rules) {
 	linux.WithPages(record.MaxDecompressedBytes, func(pages []byte) {
 		d.Lend(pages)
 		found.check(d, records, rules)
@@ -84,8 +119,11 @@ func (found *inspection) checkOffShard(d *record.Decoder, records []byte, rules 
 
 // rulesFor returns what a's batch must meet, until the next call.
 func (p *Partition) rulesFor(a *Append) *record.Rules {
-	rules := &p.host.rules
-	*rules = p.config.Rules
-	rules.Now, rules.AllowZstd = p.host.shard.WallMillis(), a.AllowZstd
-	return rules
+	h := p.host
+	h.rules = p.config.Rules
+	h.rules.Now, h.rules.AllowZstd, h.checker.missed = h.shard.WallMillis(), a.AllowZstd, false
+	if contract := &p.config.Contract; contract.depth() != Unchecked {
+		h.checker, h.rules.Contract = checker{Contract: contract, registry: h.Registry}, &h.checker
+	}
+	return &h.rules
 }

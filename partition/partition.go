@@ -22,19 +22,21 @@ import (
 
 // Host is what the partitions of one shard share.
 type Host struct {
-	// Coordinators is set before the start.
+	// These are set before the start. Without a Registry, no schema id is known.
 	Coordinators Coordinators
+	Registry     Registry
 
 	shard          *shard.Shard
 	replicas       *replica.Host
 	producerExpiry time.Duration
 	decoder        record.Decoder
 	rules          record.Rules
-	// inspector has batches checked with offShardDecoder.
-	inspector       *reactor.Crew
-	offShardDecoder record.Decoder
-	smallAgainAt    time.Duration
-	windows         reactor.Spares[window]
+	checker        checker
+	// inspectors have batches checked off the shard, with decoders.
+	inspectors   *reactor.Crew
+	decoders     reactor.Spares[record.Decoder]
+	smallAgainAt time.Duration
+	windows      reactor.Spares[window]
 	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
 	producers     reactor.List[producer]
 	producerLimit int
@@ -54,7 +56,7 @@ type Host struct {
 func NewHost(s *shard.Shard, replicas *replica.Host, producerExpiry time.Duration) *Host {
 	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
 	h := &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit, serial: s.Random().Uint64()}
-	h.inspector = s.Control.NewCrew(1)
+	h.inspectors = s.Control.NewCrew(inspectors)
 	h.asker.Task, h.sweeper.Task = reactor.TaskFunc(h.askAgain), reactor.TaskFunc(h.sweep)
 	return h
 }
@@ -70,6 +72,7 @@ type Config struct {
 	MinInSync     int
 	// DeferredFlush acknowledges the batches of transactions from memory.
 	DeferredFlush bool
+	Contract      Contract
 }
 
 func (c *Config) options() storage.Options {

@@ -8,6 +8,9 @@ import (
 	"go.uber.org/zap"
 )
 
+// computingAtOnce leaves the shards their places in Go's scheduler.
+const computingAtOnce = 2
+
 // Gateway is the only way between ordinary goroutines and the shards. It has a queue to and from each shard,
 // and runs their errands and writes their logs on goroutines of its own.
 type Gateway struct {
@@ -27,7 +30,7 @@ type post struct {
 // audit lines to audit, which may be nil.
 func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
 	g := &Gateway{closed: make(chan struct{})}
-	for range 3 {
+	for range 4 {
 		bell, err := newDoorbell()
 		if err != nil {
 			for _, made := range g.bells {
@@ -37,12 +40,14 @@ func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
 		}
 		g.bells = append(g.bells, bell)
 	}
-	errandBell, loginBell, logs := g.bells[0], g.bells[1], &logSink{out: log, bell: g.bells[2]}
-	var errands, logins []*lane
+	errandBell, loginBell, detachedBell, logs := g.bells[0], g.bells[1], g.bells[2], &logSink{out: log, bell: g.bells[3]}
+	var errands, logins, detached []*lane
 	for _, s := range shards {
 		in := newLane(QueueLength, errandBell, s.Reactor)
 		s.port.inbound = append(s.port.inbound, in)
 		s.errands, s.logins = newLane(QueueLength, s.Reactor, errandBell), newLane(QueueLength, s.Reactor, loginBell)
+		s.detached = newLane(QueueLength, s.Reactor, detachedBell)
+		detached = append(detached, s.detached)
 		if s.Log = NewLogger(logs.attach(s.ID, "log", log)).With(zap.Int("shard", s.ID)); audit != nil {
 			s.Audit, s.AuditChanges = logs.attach(s.ID, "audit", audit), logs.attach(s.ID, "audit", audit)
 		}
@@ -50,6 +55,8 @@ func NewGateway(shards []*Shard, log, audit io.Writer) (*Gateway, error) {
 	}
 	g.workers.Go(func() { errandBell.serve(func() { g.run(errands) }) })
 	g.workers.Go(func() { loginBell.serve(func() { g.run(logins) }) })
+	places := map[Load]chan struct{}{Computes: make(chan struct{}, computingAtOnce), Bulky: make(chan struct{}, 1)}
+	g.workers.Go(func() { detachedBell.serve(func() { g.detach(detached, places) }) })
 	g.workers.Go(func() { logs.bell.serve(logs.write) })
 	return g, nil
 }
@@ -78,6 +85,22 @@ func (g *Gateway) run(lanes []*lane) {
 		l.drain(func(e envelope) {
 			e.message.(Errand).RunOffShard()
 			g.post(id, e)
+		})
+	}
+}
+
+func (g *Gateway) detach(lanes []*lane, places map[Load]chan struct{}) {
+	for id, l := range lanes {
+		l.drain(func(e envelope) {
+			g.workers.Go(func() {
+				errand := e.message.(*flowErrand)
+				if place := places[errand.load]; place != nil {
+					place <- struct{}{}
+					defer func() { <-place }()
+				}
+				errand.RunOffShard()
+				g.post(id, e)
+			})
 		})
 	}
 }

@@ -27,8 +27,8 @@ type Shard struct {
 
 	all  []*Shard
 	port port
-	// errands and logins lead to the gateway, and are nil without one.
-	errands, logins *lane
+	// These lead to the gateway, and are nil without one.
+	errands, logins, detached *lane
 }
 
 // Connect makes a shard of each reactor, with memory bytes each and queues of queueLength between them.
@@ -98,22 +98,42 @@ func (s *Shard) offload(to *lane, errand Errand, step Step) {
 }
 
 // AwaitOffShard is Offload for a flow. Until it returns, work may use what the caller owns.
-func (s *Shard) AwaitOffShard(f *reactor.Flow, work func()) { s.awaitErrand(s.errands, f, work) }
+func (s *Shard) AwaitOffShard(f *reactor.Flow, work func()) {
+	s.awaitErrand(s.errands, &flowErrand{work: work, flow: f})
+}
 
 // AwaitLoginWork is AwaitOffShard on another goroutine, so that what strangers ask for holds up nobody who has logged in.
-func (s *Shard) AwaitLoginWork(f *reactor.Flow, work func()) { s.awaitErrand(s.logins, f, work) }
+func (s *Shard) AwaitLoginWork(f *reactor.Flow, work func()) {
+	s.awaitErrand(s.logins, &flowErrand{work: work, flow: f})
+}
 
-func (s *Shard) awaitErrand(to *lane, f *reactor.Flow, work func()) {
-	errand := &flowErrand{work: work, flow: f}
+// Load is what detached work takes. The gateway lets only so many of each kind run at once.
+type Load int8
+
+const (
+	// Waits is for the network. Its callers bound it.
+	Waits Load = iota + 1
+	// Computes takes a core, and Bulky much memory too.
+	Computes
+	Bulky
+)
+
+// AwaitDetached is AwaitOffShard on a goroutine of its own, for work that other errands must not wait for.
+func (s *Shard) AwaitDetached(f *reactor.Flow, load Load, work func()) {
+	s.awaitErrand(s.detached, &flowErrand{work: work, flow: f, load: load})
+}
+
+func (s *Shard) awaitErrand(to *lane, errand *flowErrand) {
 	s.offload(to, errand, 0)
 	for !errand.done {
-		f.AwaitWake()
+		errand.flow.AwaitWake()
 	}
 }
 
 type flowErrand struct {
 	work func()
 	flow *reactor.Flow
+	load Load
 	done bool
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // spareProcs are Go scheduler slots beyond the shards', so that no helper goroutine takes a shard's.
-const spareProcs = 3
+const spareProcs = 2 + computingAtOnce
 
 // Threads are the pinned threads of real shards. Each makes, turns and closes its own reactor.
 type Threads struct {

@@ -124,7 +124,7 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 		n.admin = loopback(adminPorts[i])
 		// pandad raises its own priority.
 		n.command = slices.Concat(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
-			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i]), s.memberFlags(peerPorts, i), c.flags)
+			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i], "--registry-port", "0"), s.memberFlags(peerPorts, i), c.flags)
 		if b.secrets != nil {
 			n.command = append(n.command, "--secrets", b.secrets.dir)
 		}

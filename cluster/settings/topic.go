@@ -27,6 +27,8 @@ type Topic struct {
 	MinInSync                                   int
 	DeferredFlush                               bool
 	DirtyRatio                                  float64
+	// These are the positions of none, magic, id and payload.
+	KeyValidation, ValueValidation int8
 }
 
 // ForTopic returns the settings of a topic with overrides. Its error is the message for an INVALID_CONFIG reply.
@@ -52,6 +54,7 @@ const (
 var (
 	// The codecs are in the order of their numbers.
 	compressionType = oneOf("uncompressed", "gzip", "snappy", "lz4", "zstd", "producer")
+	validation      = oneOf("none", "magic", "id", "payload")
 	gzipLevel       = intBetween(-1, 9).where(func(v value) bool { return v.n != 0 }, "Value must be from 1 to 9, or -1")
 
 	replica           = regexp.MustCompile(`^(\*|\d+:\d+|)$`)
@@ -68,7 +71,7 @@ func topicSetting(name, inherits string, s syntax, fallback string, put func(*To
 	return definition[Topic]{name: name, inherits: strings.Fields(inherits), syntax: s, fallback: fallback, put: put}
 }
 
-// topicSettings lists every topic setting of Kafka 4.4, and transaction.flush.
+// topicSettings lists every topic setting of Kafka 4.4, and pandad's own: transaction.flush and the two of validation.
 var topicSettings = newTable(
 	topicSetting("max.message.bytes", "message.max.bytes", intFrom(0), "1048588", func(t *Topic, v value) { t.Rules.MaxBytes = int(v.n) }),
 	topicSetting("max.decompressed.message.bytes", "max.decompressed.message.bytes", intBetween(1, math.MaxInt32-8), "2147483639",
@@ -106,6 +109,9 @@ var topicSettings = newTable(
 	topicSetting("min.insync.replicas", "min.insync.replicas", intFrom(1), "1", func(t *Topic, v value) { t.MinInSync = int(v.n) }),
 
 	topicSetting("transaction.flush", "transaction.flush", oneOf("produce", "commit"), "produce", func(t *Topic, v value) { t.DeferredFlush = v.n == 1 }),
+
+	topicSetting("key.validation", "", validation, "none", func(t *Topic, v value) { t.KeyValidation = int8(v.n) }),
+	topicSetting("value.validation", "", validation, "none", func(t *Topic, v value) { t.ValueValidation = int8(v.n) }),
 
 	// Flushing before every acknowledgement meets any limit on unflushed data.
 	topicSetting("flush.messages", "log.flush.interval.messages", longFrom(1), maxLong, nil),

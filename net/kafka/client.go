@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"pandad/cluster"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"pandad/cluster/access"
@@ -41,13 +43,19 @@ func (s *Server) Open(c *conn.Conn, listener *Listener) conn.Protocol {
 		opened.login.stage = awaitingHandshake
 		return opened
 	}
-	if state := c.TLS(); state != nil && len(state.VerifiedChains) > 0 {
+	if opened.inside() {
+		opened.caller = &access.Caller{Principal: "Broker:inside", Address: c.Address, Super: true}
+		c.Trust()
+	} else if state := c.TLS(); state != nil && len(state.VerifiedChains) > 0 {
 		opened.admit(auth.CertificatePrincipal(state), "certificate")
 	} else {
 		opened.become(access.Anonymous)
 	}
 	return opened
 }
+
+// inside reports whether the client is one of the brokers' own.
+func (c *client) inside() bool { return c.listener.Name == cluster.InsideListener }
 
 // FrameLimit returns the limit of the API whose key is these two bytes.
 func (c *client) FrameLimit(first, second byte) int {

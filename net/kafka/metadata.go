@@ -52,7 +52,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 	image := s.node.Image()
 	var asked askedTopics
 	var missing []cluster.NewTopic
-	creates := s.node.Settings.AutoCreateTopics && (q.Version < 4 || q.AllowAutoTopicCreation)
+	creates := (s.node.Settings.AutoCreateTopics || op.client.inside()) && (q.Version < 4 || q.AllowAutoTopicCreation)
 	op.compute(func() {
 		asked = askedIn(q)
 		asked.names = slices.DeleteFunc(asked.names, func(name string) bool {
@@ -94,6 +94,8 @@ func (s *Server) automaticTopic(name string) cluster.NewTopic {
 	switch name {
 	case cluster.OffsetsTopic:
 		return group.OffsetsTopic(&s.node.Settings.Group)
+	case cluster.SchemasTopic:
+		return cluster.SchemasRequest()
 	case cluster.TransactionsTopic:
 		return txn.Topic(&s.node.Settings.Transactions)
 	}

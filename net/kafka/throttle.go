@@ -140,7 +140,7 @@ type allowance struct {
 // Delay holds back a Produce or Fetch that is over its quota.
 func (c *client) Delay(head []byte, size int) time.Duration {
 	b, u := &c.server.buckets, &c.usage
-	if u.rules == b.rules && b.rules.Empty() || c.login.stage != loggedIn {
+	if u.rules == b.rules && b.rules.Empty() || c.login.stage != loggedIn || c.inside() {
 		return 0
 	}
 	direction := access.Produce

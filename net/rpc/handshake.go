@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"go.uber.org/zap"
 
+	"pandad/cluster"
 	"pandad/net/conn"
 	"pandad/net/tunnel"
 	"pandad/reactor"
@@ -66,6 +67,43 @@ func (h *hello) agree() (uint16, error) {
 	}
 	return 0, fmt.Errorf("the peer protocol versions %d to %d were offered, but only %d to %d are spoken here: upgrade the older broker",
 		h.lowest, h.highest, minVersion, maxVersion)
+}
+
+// answer returns the body of a reply, unless that is a refusal.
+func (h *hello) answer() ([]byte, error) {
+	if h.highest == 0 {
+		return nil, fmt.Errorf("it says: %.300q", h.body)
+	}
+	_, err := h.agree()
+	return h.body, err
+}
+
+func readHello(read func(size int) ([]byte, error)) (hello, error) {
+	head, err := read(helloSize)
+	if err != nil {
+		return hello{}, err
+	}
+	h, size, err := parseHello(head)
+	if err == nil {
+		h.body, err = read(size)
+	}
+	return h, err
+}
+
+// Ask makes the first exchange on a blocking connection, so it is not for a shard.
+func Ask(c io.ReadWriter, question []byte) ([]byte, error) {
+	if _, err := c.Write((&hello{minVersion, maxVersion, question}).encode()); err != nil {
+		return nil, err
+	}
+	reply, err := readHello(func(size int) ([]byte, error) {
+		data := make([]byte, size)
+		_, err := io.ReadFull(c, data)
+		return data, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply.answer()
 }
 
 // socket is a connection during its first exchange.
@@ -124,17 +162,7 @@ func (k *socket) awaitBytes(size int) (data []byte, err error) {
 	return data, err
 }
 
-func (k *socket) awaitHello() (hello, error) {
-	head, err := k.awaitBytes(helloSize)
-	if err != nil {
-		return hello{}, err
-	}
-	h, size, err := parseHello(head)
-	if err == nil {
-		h.body, err = k.awaitBytes(size)
-	}
-	return h, err
-}
+func (k *socket) awaitHello() (hello, error) { return readHello(k.awaitBytes) }
 
 func (k *socket) awaitSay(h hello) error {
 	return k.AwaitSendAll(k.shard, k.flow, k.buffer, h.encode())
@@ -159,10 +187,8 @@ func (s *Server) awaitOpen(f *reactor.Flow, address string, question []byte, pat
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			return fmt.Errorf("no answer, as from a port that is not a broker's --peer-port, or from a broker that has --secrets while this one has none: %w", err)
 		}
-		if answer = reply.body; err == nil && reply.highest == 0 {
-			return fmt.Errorf("it says: %.300q", answer)
-		} else if err == nil {
-			_, err = reply.agree()
+		if err == nil {
+			answer, err = reply.answer()
 		}
 		return err
 	})
@@ -179,7 +205,9 @@ func (s *Server) AwaitAsk(f *reactor.Flow, address string, question []byte) ([]b
 }
 
 // Listen answers those who connect to the listening socket fd. It is for the first shard.
-func (s *Server) Listen(fd reactor.FD) *conn.Listener {
+// onClient takes the connections on which other brokers will send Kafka requests.
+func (s *Server) Listen(fd reactor.FD, onClient func(conn.Socket, netip.Addr)) *conn.Listener {
+	s.onClient = onClient
 	return conn.Accept(s.shard, fd, func(fd reactor.FD) (pause time.Duration) {
 		from := s.shard.Backend().PeerAddress(fd)
 		if len(s.loose) >= maxAskers+len(s.links) || s.askers[from] >= maxAskers/2 {
@@ -226,12 +254,17 @@ func (k *socket) awaitAnswer(address netip.Addr) error {
 		return errors.Join(err, k.awaitSay(hello{body: []byte(err.Error())}))
 	}
 	k.shard.Arm(&k.deadline, answerPatience)
-	answer, from := k.node.AwaitAnswer(k.flow, asked.body)
-	if err := k.awaitSay(hello{version, version, answer}); err != nil || from == nil || !k.deadline.Armed() {
+	answer, then := k.node.AwaitAnswer(k.flow, asked.body)
+	if err := k.awaitSay(hello{version, version, answer}); err != nil || then == (cluster.Sequel{}) || !k.deadline.Armed() {
 		return errAnswered
 	}
 	k.forget(k.FD)
 	k.Release()
+	if then.Client {
+		k.onClient(k.Socket, address)
+		return nil
+	}
+	from := then.Link
 	receiver := k.all[from.Shard%len(k.all)]
 	k.shard.Send(receiver.shard.ID, shard.MessageFunc(func() { receiver.adopt(k.Socket, address, *from) }), 0)
 	return nil

@@ -58,7 +58,8 @@ type Server struct {
 	// loose has the sockets that are not the conn.Server's.
 	loose []reactor.FD
 	// askers counts the accepted ones of those by address.
-	askers map[netip.Addr]int
+	askers   map[netip.Addr]int
+	onClient func(conn.Socket, netip.Addr)
 }
 
 // TLS is how brokers prove themselves to each other.

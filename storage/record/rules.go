@@ -19,12 +19,20 @@ type Rules struct {
 	AllowZstd       bool  // the request is Produce version 7 or later
 	RequireKeys     bool  // cleanup.policy has compact
 	MaxRecordBytes  int   // max.decompressed.message.bytes; 0 is no limit
+	// Contract may be nil.
+	Contract Contract
 	// MaxInflated, unless it is 0, gives up on a batch that decompresses to more.
 	MaxInflated int
 	// Recompress says that compression.type is Codec, and not the producer's.
 	Recompress bool
 	Codec      Codec
 	Levels     Levels
+}
+
+// Contract is a further demand on each record.
+type Contract interface {
+	// Breach returns why a record is refused, or "". It borrows the bytes, which are nil for a null.
+	Breach(key, value []byte) string
 }
 
 // Rejection is the reason to refuse a batch, as a Produce response reports it.

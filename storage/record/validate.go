@@ -151,6 +151,10 @@ func checkRecords(b Batch, data []byte, rules *Rules) (maxTimestamp int64, rejec
 			blamed.timestampType(i)
 		case r.offsetDelta != int64(i):
 			blamed.offsetDelta(i, r.offsetDelta)
+		case rules.Contract != nil:
+			if why := rules.Contract.Breach(nullable(data, r.keyAt, r.keyLength), nullable(data, r.valueAt, r.valueLength)); why != "" && blamed.countAndHasRoom() {
+				blamed.list(i, why)
+			}
 		}
 	}
 	if at != len(data) {
@@ -210,7 +214,7 @@ func (b *blame) rejection(records int32) *Rejection {
 	if b.badTimestamp {
 		code = kerr.InvalidTimestamp
 	}
-	rejection := reject(code, "%d of the batch's %d records are invalid.", b.count, records)
+	rejection := reject(code, "%d of the batch's %d records are invalid. Record %d: %s", b.count, records, b.listed[0].Index, b.listed[0].Message)
 	rejection.Records = b.listed
 	return rejection
 }

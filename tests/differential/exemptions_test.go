@@ -26,7 +26,7 @@ var exemptions = []exemption{
 	{"Absent features", "the settings of loggers and client metrics", on(absentResources)},
 	{"Absent features", "the coordinators of share groups", on(absentCoordinators)},
 	{"Absent features", "dead-letter queues", absentDeadLetterQueues},
-	{"Settings", "transaction.flush", ownFlushSetting},
+	{"Settings", "transaction.flush", ownSettings},
 	{"Settings", "the broker's properties", on(fewerProperties)},
 	{"Settings", "an unknown property", unknownProperties},
 	{"Settings", "documentation", on(noDocumentation)},

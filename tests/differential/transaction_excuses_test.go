@@ -80,12 +80,14 @@ func onlyAborts(q *kmsg.WriteTxnMarkersRequest, pandad, kafka *kmsg.WriteTxnMark
 	})
 }
 
-func ownFlushSetting(x *exchange) {
-	const name = "transaction.flush"
-	pairs(x.pandad, x.kafka, func(p, k *describedResource) {
-		keep(&p.Configs, func(c describedSetting) bool { return c.Name != name || mentions(k, name) })
-	})
-	pairs(x.pandad, x.kafka, func(p, k *kmsg.CreateTopicsResponseTopic) {
-		p.Configs = slices.DeleteFunc(p.Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool { return c.Name == name && !mentions(k, name) })
-	})
+// ownSettings drops the topic settings that Kafka does not have.
+func ownSettings(x *exchange) {
+	for _, name := range []string{"transaction.flush", "key.validation", "value.validation"} {
+		pairs(x.pandad, x.kafka, func(p, k *describedResource) {
+			keep(&p.Configs, func(c describedSetting) bool { return c.Name != name || mentions(k, name) })
+		})
+		pairs(x.pandad, x.kafka, func(p, k *kmsg.CreateTopicsResponseTopic) {
+			p.Configs = slices.DeleteFunc(p.Configs, func(c kmsg.CreateTopicsResponseTopicConfig) bool { return c.Name == name && !mentions(k, name) })
+		})
+	}
 }

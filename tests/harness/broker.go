@@ -35,6 +35,9 @@ type Options struct {
 	// Secrets is a broker's directory of "pandad secure". It stands for the two above, with its own superuser.
 	Secrets string
 
+	// Registry serves the schema registry on a free port.
+	Registry bool
+
 	// DenyUring starts the process under a seccomp filter that refuses io_uring, as Docker's default profile does.
 	DenyUring bool
 	// Namespace is the file of a network namespace for the process to run in.
@@ -66,6 +69,7 @@ func (o *Options) args(t testing.TB) []string {
 		add("--peer-port", strconv.Itoa(o.PeerPort))
 	}
 	add("--rack", o.Rack)
+	add("--registry-port", map[bool]string{true: "0", false: "off"}[o.Registry])
 	if o.Secrets != "" {
 		add("--secrets", o.Secrets)
 		o.TLS = CertificatesIn(o.Secrets)
@@ -231,6 +235,9 @@ func FailToStart(t testing.TB, opts Options) string {
 	}
 	return p.stderr()
 }
+
+// RegistryURL returns that of a broker with Options.Registry.
+func (b *Broker) RegistryURL() string { return b.process().registryURL }
 
 // AdminURL returns the base of the running broker's admin server.
 func (b *Broker) AdminURL() string { return b.process().adminURL }

@@ -21,17 +21,18 @@ var crashReport = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA 
 
 // process is one run of pandad.
 type process struct {
-	t          testing.TB
-	cmd        *exec.Cmd
-	stderrPath string
-	addr       string            // set before ready closes
-	adminURL   string            // likewise
-	id         int32             // likewise
-	security   string            // likewise
-	listeners  map[string]string // likewise: PROTOCOL://IP:PORT by name
-	ready      chan struct{}     // closed at the "ready" line
-	exited     chan struct{}     // closed once cmd.ProcessState is set
-	awaited    bool              // the test has seen the exit
+	t           testing.TB
+	cmd         *exec.Cmd
+	stderrPath  string
+	addr        string            // set before ready closes
+	adminURL    string            // likewise
+	registryURL string            // likewise
+	id          int32             // likewise
+	security    string            // likewise
+	listeners   map[string]string // likewise: PROTOCOL://IP:PORT by name
+	ready       chan struct{}     // closed at the "ready" line
+	exited      chan struct{}     // closed once cmd.ProcessState is set
+	awaited     bool              // the test has seen the exit
 }
 
 func launch(t testing.TB, opts *Options) *process {
@@ -76,6 +77,8 @@ func (p *process) watch(stdout *bufio.Scanner) {
 			p.addr = strings.TrimSpace(addr)
 		} else if url, ok := strings.CutPrefix(stdout.Text(), "admin: "); ok {
 			p.adminURL = url
+		} else if url, ok := strings.CutPrefix(stdout.Text(), "registry: "); ok {
+			p.registryURL = url
 		} else if id, ok := strings.CutPrefix(stdout.Text(), "node: "); ok {
 			_, _ = fmt.Sscan(id, &p.id) // no broker has the id 0 that a failure leaves
 		} else if protocol, ok := strings.CutPrefix(stdout.Text(), "security: "); ok {

@@ -120,6 +120,9 @@ func (l layout) plan(cpus []int) []*node {
 			"--peer-port", strconv.Itoa(l.peerPort + i),
 			"--cpus", strconv.Itoa(cpus[i%len(cpus)]), "--memory", nodeMemory,
 		}
+		if i > 0 { // the first serves it, on its usual port
+			args = append(args, "--registry-port", "off")
+		}
 		for key, value := range l.properties {
 			args = append(args, "--set", key+"="+value)
 		}

@@ -3,6 +3,7 @@ package start
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/docker/go-units"
@@ -33,6 +34,15 @@ func newOptions(flags *pflag.FlagSet) *options {
 	flags.StringVar(&c.Host, "host", "127.0.0.1", "bind and advertise every listener on `ADDR`")
 	flags.IntVar(&c.KafkaPort, "kafka-port", 9092, "`PORT` for Kafka clients; 0 picks a free one")
 	flags.IntVar(&c.AdminPort, "admin-port", 9644, "`PORT` for admin HTTP; 0 picks a free one")
+	c.Registry = broker.Registry{Serve: true, Port: broker.DefaultRegistryPort, Optional: true}
+	flags.Func("registry-port", "`PORT` for the schema registry; 0 picks a free one, and off serves none (default 8081, if it is free)", func(text string) (err error) {
+		if c.Registry = (broker.Registry{Serve: !strings.EqualFold(text, "off") && text != "false"}); c.Registry.Serve {
+			if c.Registry.Port, err = strconv.Atoi(text); err != nil {
+				return errors.New("write a port, or off")
+			}
+		}
+		return nil
+	})
 	flags.StringVar(&c.AdvertisedAddr, "advertised-address", "", "tell clients to connect to `HOST[:PORT]` (default --host, or the host name for a wildcard)")
 	o.list(&c.Listeners, "listener", "serve Kafka clients at `NAME=PROTOCOL://HOST:PORT[/ADVERTISED]` too; repeatable")
 	o.list(&c.Seeds, "seeds", "form or join the cluster of the brokers at `A,B,C`, each HOST or HOST:PORT of its peer port")

@@ -90,6 +90,9 @@ func announce(out io.Writer, info broker.Info) {
 	if info.AdminTLS {
 		scheme = "https"
 	}
+	if info.RegistryAddr != "" {
+		fmt.Fprintf(more, "registry: %s://%s\n", scheme, info.RegistryAddr)
+	}
 	if protocol := info.Listeners[0].Protocol; protocol != "PLAINTEXT" {
 		fmt.Fprintf(more, "security: %s\n", protocol)
 	}

@@ -163,7 +163,7 @@ func (p *producer) explain(line int, err error) error {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return missingTopic(p.topic)
 	case errors.Is(err, kerr.InvalidRecord):
-		return fmt.Errorf("line %d or another of its batch was refused as INVALID_RECORD; a compacted topic needs a key on every line", line)
+		return fmt.Errorf("line %d or another of its batch was refused as INVALID_RECORD; a compacted topic needs a key on every line, and one with validation needs lines that fit its schema", line)
 	case errors.Is(err, kgo.ErrRecordTimeout):
 		return fmt.Errorf("line %d was not acknowledged within %s and may or may not be stored: %w", line, p.Timeout, err)
 	}
