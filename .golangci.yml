@@ -41,7 +41,7 @@ linters:
   settings:
     depguard:
       rules:
-        # reactor < shard < storage < replica < partition < cluster < group, txn < net < broker < cmd
+        # reactor < shard < storage < replica < partition < cluster < group, txn < schema < net < broker < cmd
         reactor:
           files: ["${base-path}/reactor/**"]
           deny:
@@ -52,6 +52,7 @@ linters:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -64,6 +65,7 @@ linters:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -75,6 +77,7 @@ linters:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -85,6 +88,7 @@ linters:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -94,6 +98,7 @@ linters:
             - {pkg: pandad/cluster, desc: *upward}
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
@@ -102,11 +107,19 @@ linters:
           deny:
             - {pkg: pandad/group, desc: *upward}
             - {pkg: pandad/txn, desc: *upward}
+            - {pkg: pandad/schema, desc: *upward}
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
             - {pkg: pandad/cmd, desc: *upward}
         group:
           files: ["${base-path}/group/**", "${base-path}/txn/**"]
+          deny:
+            - {pkg: pandad/schema, desc: *upward}
+            - {pkg: pandad/net, desc: *upward}
+            - {pkg: pandad/broker, desc: *upward}
+            - {pkg: pandad/cmd, desc: *upward}
+        schema:
+          files: ["${base-path}/schema/**"]
           deny:
             - {pkg: pandad/net, desc: *upward}
             - {pkg: pandad/broker, desc: *upward}
