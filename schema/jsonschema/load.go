@@ -19,8 +19,8 @@ import (
 // These bound a schema together with the references that it uses. The library's time is quadratic in parts and in targets,
 // and it keeps the path of every part.
 const (
-	maxParts     = 10_000 // objects, arrays and booleans
-	maxTargets   = 1000   // different strings in $ref and $id
+	maxParts     = 5000 // objects, arrays and booleans
+	maxTargets   = 1000 // different strings in $ref and $id
 	maxTotalText = 4 << 20
 	maxPathBytes = 4 << 20
 )

@@ -41,7 +41,12 @@ type patterns struct {
 // escapes matches an escaped backslash too, lest its second half be taken for the start of a \u.
 var escapes = regexp.MustCompile(`\\\\|\\u[0-9a-fA-F]{4}`)
 
-var errPatternsSize = fmt.Errorf("the patterns have more than %d parts with their repeats written out: use minLength and maxLength for long repeats", maxPatternsSize)
+// To ignore case, the parser visits each character of a range, which takes milliseconds for one that goes far past ASCII.
+const foldedRangeSize = 5000
+
+var ignoresCase, wideRange = regexp.MustCompile(`\(\?[a-zA-Z-]*i`), regexp.MustCompile(`-(\\x|[^[:ascii:]])`)
+
+var errPatternsSize = fmt.Errorf("the patterns have more than %d parts with their repeats written out: use maxLength for long repeats, and (?i) only on ASCII", maxPatternsSize)
 
 func (ps *patterns) compile(source string) (library.Regexp, error) {
 	if known, ok := ps.bySource[source]; ok {
@@ -50,15 +55,18 @@ func (ps *patterns) compile(source string) (library.Regexp, error) {
 	if len(source) > maxPatternText {
 		return nil, fmt.Errorf("a pattern may have %d bytes", maxPatternText)
 	}
-	if ps.size > maxPatternsSize {
-		return nil, errPatternsSize
-	}
 	re2 := escapes.ReplaceAllStringFunc(source, func(escape string) string {
 		if code, ok := strings.CutPrefix(escape, `\u`); ok {
 			return `\x{` + code + `}`
 		}
 		return escape
 	})
+	if ignoresCase.MatchString(re2) {
+		ps.size += foldedRangeSize * len(wideRange.FindAllStringIndex(re2, -1))
+	}
+	if ps.size > maxPatternsSize {
+		return nil, errPatternsSize
+	}
 	tree, err := syntax.Parse(re2, syntax.Perl)
 	if err != nil {
 		return nil, fmt.Errorf("patterns have RE2's syntax, without lookaround or backreferences: %w", err)
