@@ -3,7 +3,9 @@
 package avro
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	spec "github.com/twmb/avro"
 
@@ -28,6 +30,9 @@ func Compile(source *schema.Source) (schema.Schema, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := l.validate(); err != nil {
+		return nil, err
+	}
 	c := &compiled{root: root, canonical: string(text.append(nil, false)), normalized: string(text.append(nil, true))}
 	if len(c.canonical) > schema.MaxText {
 		return nil, fmt.Errorf("the schema's stored form has over %d bytes: move some types to a reference", schema.MaxText)
@@ -38,7 +43,7 @@ func Compile(source *schema.Source) (schema.Schema, error) {
 // loader reads a schema after its references, each of them once.
 type loader struct {
 	builder      builder
-	validator    spec.SchemaCache
+	loaded       []string        // the texts, each after those that it uses
 	names, texts map[string]bool // of the references met so far
 	bytes        int
 }
@@ -59,15 +64,30 @@ func (l *loader) load(source *schema.Source) (*node, *value, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// The validator sees the text as it was sent, but the builder goes first, since it enforces the limits.
 	root, err := l.builder.build(text, "", 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := l.validator.Parse(source.Text, spec.WithLaxNames(spec.JavaNaming)); err != nil {
-		return nil, nil, err
-	}
+	l.loaded = append(l.loaded, source.Text)
 	return root, text, nil
+}
+
+// validate applies the rules that the builder leaves out: names, defaults and unions. The library gets all texts at once,
+// as the fields of one record, because its own cache copies each reference into all that reach it.
+func (l *loader) validate() error {
+	wrapper := "references"
+	for l.builder.named[wrapper] != nil {
+		wrapper += "_"
+	}
+	fields := make([]string, len(l.loaded))
+	for i, text := range l.loaded {
+		fields[i] = fmt.Sprintf(`{"name":"%s%d","type":%s}`, wrapper, i, text)
+	}
+	all := fmt.Sprintf(`{"type":"record","name":%q,"fields":[%s]}`, wrapper, strings.Join(fields, ","))
+	if _, err := spec.Parse(all, spec.WithLaxNames(spec.JavaNaming)); err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "invalid record field: ")) // which would be the wrapper's
+	}
+	return nil
 }
 
 func (l *loader) loadReference(reference schema.Reference) error {

@@ -175,3 +175,15 @@ func FuzzCompile(f *testing.F) {
 		}
 	})
 }
+
+func TestALongChainOfReferences(t *testing.T) {
+	last := reference("0", record("references", `n "int"`)) // the name that validation would give its own record
+	name := "references"
+	for i := 1; i < schema.MaxReferences; i++ {
+		last = reference(fmt.Sprint(i), record(fmt.Sprint("R", i), fmt.Sprintf(`next ["null",%q]`, name)), last)
+		name = fmt.Sprint("R", i)
+	}
+	if p := mustCompile(t, `"references"`, last).Check(nil); p == nil || p.Field != "n" {
+		t.Errorf("got %v", p)
+	}
+}

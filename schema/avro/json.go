@@ -115,7 +115,7 @@ func (v *value) arrange(keys ...string) {
 			rest = append(rest, item)
 		}
 	}
-	v.items, v.unordered = append(first, rest...), len(rest)
+	v.items, v.unordered = slices.Concat(first, rest), len(rest)
 }
 
 // append writes v without white space, and if sorted, with its unordered items in order.

@@ -17,6 +17,9 @@ const (
 	maxTotalText = 4 << 20
 	// maxName bounds a full name, of which each name inside it holds a copy.
 	maxName = 1024
+	// maxFields and maxExtensionRanges are for one message. The linker's work grows with their squares.
+	maxFields          = 4096
+	maxExtensionRanges = 100
 	// maxImportRoutes bounds the files in which the linker looks for a name. It follows each way through public imports,
 	// and a few files can have exponentially many.
 	maxImportRoutes = 2 * schema.MaxReferences
@@ -74,12 +77,15 @@ func weigh(node ast.Node) (levels int, name string) {
 	return 0, ""
 }
 
-// limitDescriptor bounds names; decoding has bounded the depth.
+// limitDescriptor runs before linking. Its depth is bounded by now.
 func limitDescriptor(file *descriptorpb.FileDescriptorProto) error {
 	if len(file.GetPackage()) > maxName {
 		return errLongName
 	}
-	return walk.DescriptorProtos(file, func(name protoreflect.FullName, _ proto.Message) error {
+	return walk.DescriptorProtos(file, func(name protoreflect.FullName, element proto.Message) error {
+		if m, ok := element.(*descriptorpb.DescriptorProto); ok && (len(m.GetField()) > maxFields || len(m.GetExtensionRange()) > maxExtensionRanges) {
+			return fmt.Errorf("message %.200s has over %d fields or %d extension ranges: split it", name, maxFields, maxExtensionRanges)
+		}
 		if len(name) > len(file.GetPackage())+maxName {
 			return errLongName
 		}

@@ -113,6 +113,9 @@ func (l *loader) link(name, text string) (linker.Result, []*descriptorpb.Descrip
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := limitDescriptor(parsed.FileDescriptorProto()); err != nil {
+		return nil, nil, err
+	}
 	imports, err := l.imports(parsed.FileDescriptorProto())
 	if err != nil {
 		return nil, nil, err

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 
+	"github.com/bufbuild/protocompile/linker"
 	"google.golang.org/protobuf/proto"
 
 	"pandad/schema"
@@ -48,9 +49,11 @@ func Compile(source *schema.Source) (result schema.Schema, err error) {
 		return nil, err
 	}
 	// All else comes from the stored text. So it is sure to compile, and gives the same schema after a restart.
-	linked, _, err := l.link(rootName, c.canonical)
-	if err != nil {
-		return nil, err
+	linked, ok := file.(linker.Result)
+	if !ok || c.canonical != source.Text {
+		if linked, _, err = l.link(rootName, c.canonical); err != nil {
+			return nil, fmt.Errorf("in the schema's stored form: %w", err)
+		}
 	}
 	if c.normalized, err = l.print(linked, true); err != nil {
 		return nil, err

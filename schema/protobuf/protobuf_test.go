@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -244,6 +245,7 @@ func TestRefusedSchemas(t *testing.T) {
 		{source(proto3 + "option (o) = " + strings.Repeat("{a", 20_000) + ":1" + strings.Repeat("}", 20_000) + ";"), "nested over 100"},
 		{source(proto3 + "option (o)" + strings.Repeat(".a", 20_000) + " = 1;"), "nested over 100"},
 		{source(proto3 + "message " + long + " {}"), "a name has over"},
+		{described(&descriptorpb.DescriptorProto{Field: slices.Repeat([]*descriptorpb.FieldDescriptorProto{{}}, maxFields+1)}), "over 4096 fields"},
 		{described(&descriptorpb.DescriptorProto{Name: &long}), "a name has over"},
 		{described(&descriptorpb.DescriptorProto{Name: new("M {} message N")}), "invalid"},
 		{source(proto3 + strings.Repeat(" ", schema.MaxText)), "the schema has over"},
