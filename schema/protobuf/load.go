@@ -94,6 +94,10 @@ func (l *loader) loadSource(name, text string) (linker.File, error) {
 	}
 	for _, entry := range mapEntries {
 		entry.Options = &descriptorpb.MessageOptions{MapEntry: new(true)}
+		entry.OneofDecl = nil // an entry's "optional" means nothing
+		for _, f := range entry.GetField() {
+			f.OneofIndex, f.Proto3Optional = nil, nil
+		}
 	}
 	return l.loadDescriptor(linked.FileDescriptorProto())
 }

@@ -151,7 +151,7 @@ func TestMessagesKeepTheirIndexes(t *testing.T) {
 
 func TestMapsAsJavaSendsThem(t *testing.T) {
 	java := proto3 + `package p; message M { repeated .p.M.MyLabelsEntry my_labels = 1; optional int32 n = 2;
-		message MyLabelsEntry { option map_entry = true; string key = 1; .p.M value = 2; } }`
+		message MyLabelsEntry { option map_entry = true; optional string key = 1; .p.M value = 2; } }`
 	want := mustCompile(t, proto3+`package p; message M { map<string, M> my_labels = 1; optional int32 n = 2; }`)
 	if got := mustCompile(t, java); got.Canonical() != want.Canonical() {
 		t.Errorf("got\n%s", got.Canonical())
@@ -265,6 +265,9 @@ func TestRefusedSchemas(t *testing.T) {
 // requireStable requires that each form of a schema compiles to the same schema.
 func requireStable(t *testing.T, text string) {
 	result, err := Compile(source(text))
+	if errors.Is(err, errCompilerFailed) {
+		t.Fatal(err)
+	}
 	if err != nil {
 		return
 	}
