@@ -48,9 +48,10 @@ type Broker struct {
 	info     Info
 	assembly *Assembly
 	gateway  *shard.Gateway
-	ready    atomic.Bool
-	looks    looks
-	guards   guards
+	// ready ends when a stop begins, and reachable when the shards have stopped.
+	ready, reachable atomic.Bool
+	looks            looks
+	guards           guards
 	// cause is why the broker stopped by itself. It is set before done is closed.
 	cause error
 	done  chan struct{}
@@ -76,6 +77,7 @@ func Start(config Config) (*Broker, error) {
 	}
 	go func() {
 		threads.Run()
+		b.reachable.Store(false)
 		b.ready.Store(false)
 		b.cleanUp()
 		close(b.done)
@@ -127,6 +129,7 @@ func (b *Broker) prepare(r *resolved, serving chan<- struct{}) (*shard.Threads, 
 	}
 	plan.Ready = func() {
 		b.info.NodeID = b.assembly.NodeID()
+		b.reachable.Store(true)
 		b.ready.Store(true)
 		close(serving)
 	}

@@ -57,7 +57,7 @@ func (b *Broker) startRegistry(r *resolved, peers *rpc.TLS) (partition.Registry,
 	log := shard.NewLogger(r.log)
 	way := &inside.Way{Own: r.peerAddress, TLS: peers, Greeting: func() []byte { return b.assembly.nodes[0].ClientGreeting() }, Adopt: b.adoptInside}
 	topic := inside.NewSchemaLog(way, func() *cluster.Image {
-		if !b.ready.Load() {
+		if !b.reachable.Load() {
 			return nil
 		}
 		return b.guards.image.Load()
@@ -75,7 +75,7 @@ func (b *Broker) startRegistry(r *resolved, peers *rpc.TLS) (partition.Registry,
 }
 
 func (b *Broker) adoptInside(fd reactor.FD) error {
-	if !b.ready.Load() {
+	if !b.reachable.Load() {
 		return errNotServing
 	}
 	b.gateway.Post(0, func() { b.assembly.AdoptInside(fd) })

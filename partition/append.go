@@ -30,8 +30,9 @@ type Append struct {
 	Unsequenced, Essential bool
 	// AskOnly stops once the coordinator has admitted the transactional batch, and stores nothing.
 	AskOnly bool
-	// Conditional stores the batch only if its base offset is where the log ends.
+	// Conditional stores the batch only if the log ends at Expected.
 	Conditional bool
+	Expected    int64
 
 	// Rejection has a nil Code on success. The numbers are -1 where they do not apply.
 	Rejection      record.Rejection
@@ -133,7 +134,7 @@ func (p *Partition) store(a *Append, refusal error) (done bool) {
 	if batch == nil {
 		return true
 	}
-	if a.Conditional && batch.BaseOffset() != p.log.NextOffset() {
+	if a.Conditional && a.Expected != p.log.NextOffset() {
 		a.Reject(kerr.OffsetOutOfRange, "the log does not end where the batch expects")
 		return true
 	}

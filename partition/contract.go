@@ -89,6 +89,7 @@ func (c *checker) breach(clause *Clause, found *int64, data []byte) string {
 	}
 	if clause.Depth == ToPayload {
 		if why := c.registry.Check(int32(id), data[payloadAt:]); why != "" {
+			c.missed = c.missed || !c.registry.Has(clause.Subject, int32(id)) // the catalog may be loading anew
 			return fmt.Sprintf("is not of the schema with id %d: %.500s", id, why)
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	smallInflated      = 64 << 10
 	smallShare         = 10
 
-	// inspectors bounds the batches of a shard that are away. Each keeps a buffer of maxInflatedOnHeap.
+	// inspectors bounds the payload checks that a shard has away. Each keeps a buffer of maxInflatedOnHeap.
 	inspectors        = 4
 	maxInflatedOnHeap = 1 << 20
 )
@@ -43,18 +43,40 @@ func (p *Partition) inspect(a *Append) bool {
 		return true
 	}
 	found.away = true
-	p.host.inspectors.Add(reactor.JobFunc(func(f *reactor.Flow) {
-		if !p.abandoned {
-			p.awaitCheck(f, a)
-		}
-		if found.away, found.done = false, true; p.abandoned {
-			a.refuse(storage.ErrDeleted)
-			a.Waiter.OnAppended()
-		} else {
-			(*admitter)(p).Run()
-		}
-	}))
+	p.checkAway(a, false)
 	return false
+}
+
+// checkAway queues a's check. Only then, and in no crew, may it wait for the registry, so that no other partition does.
+func (p *Partition) checkAway(a *Append, synced bool) {
+	h, crew := p.host, p.host.inflaters
+	if p.config.Contract.depth() == ToPayload {
+		crew = h.inspectors
+	}
+	crew.Add(reactor.JobFunc(func(f *reactor.Flow) {
+		if p.abandoned || !p.awaitCheck(f, a) || synced || h.Registry == nil {
+			p.takeBack(a)
+			return
+		}
+		h.shard.Control.Go(func(f *reactor.Flow) {
+			var err error
+			if h.shard.AwaitDetached(f, shard.Waits, func() { err = h.Registry.Sync() }); err == nil {
+				p.checkAway(a, true)
+				return
+			}
+			a.inspection.rejection = &record.Rejection{Code: kerr.NotEnoughReplicas, Message: "The schema id cannot be looked up for now: " + err.Error()}
+			p.takeBack(a)
+		})
+	}))
+}
+
+func (p *Partition) takeBack(a *Append) {
+	if a.inspection.away, a.inspection.done = false, true; p.abandoned {
+		a.refuse(storage.ErrDeleted)
+		a.Waiter.OnAppended()
+	} else {
+		(*admitter)(p).Run()
+	}
 }
 
 // checkOnShard reports whether it has a result.
@@ -75,29 +97,23 @@ func (p *Partition) checkOnShard(a *Append) bool {
 	return !found.inflates() && !h.checker.missed
 }
 
-func (p *Partition) awaitCheck(f *reactor.Flow, a *Append) {
-	h, found := p.host, &a.inspection
-	rules, own, d := *p.rulesFor(a), h.checker, h.decoders.Get()
+// awaitCheck reports whether it has missed a schema id.
+func (p *Partition) awaitCheck(f *reactor.Flow, a *Append) (missed bool) {
+	h, found, rules := p.host, &a.inspection, *p.rulesFor(a)
+	own, d, load := h.checker, h.decoders.Get(), shard.Bulky
 	defer h.decoders.Put(d)
 	if rules.Contract != nil {
 		rules.Contract = &own
 	}
-	check := func() {
-		rules.MaxInflated = maxInflatedOnHeap
-		if h.shard.AwaitDetached(f, shard.Computes, func() { found.check(d, a.Records, &rules) }); found.inflates() {
-			rules.MaxInflated = 0
-			h.shard.AwaitDetached(f, shard.Bulky, func() { found.checkOffHeap(d, a.Records, &rules) })
-		}
+	if p.config.Contract.depth() == ToPayload {
+		load = shard.Computes
 	}
-	if check(); !own.missed || h.Registry == nil {
-		return
+	rules.MaxInflated = maxInflatedOnHeap
+	if h.shard.AwaitDetached(f, load, func() { found.check(d, a.Records, &rules) }); found.inflates() {
+		rules.MaxInflated = 0
+		h.shard.AwaitDetached(f, shard.Bulky, func() { found.checkOffHeap(d, a.Records, &rules) })
 	}
-	var err error
-	if h.shard.AwaitDetached(f, shard.Waits, func() { err = h.Registry.Sync() }); err == nil {
-		check()
-	} else {
-		found.rejection = &record.Rejection{Code: kerr.NotEnoughReplicas, Message: "The schema id cannot be looked up for now: " + err.Error()}
-	}
+	return own.missed
 }
 
 func (found *inspection) inflates() bool { return found.rejection != nil && found.rejection.Inflates }

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -97,4 +98,16 @@ func (p *Partition) AwaitEpochEnd(f *reactor.Flow, leaderEpoch, epoch int32) (Ep
 		return EpochEnd{NoEpoch, -1}, code
 	}
 	return p.endOfEpoch(epoch), nil
+}
+
+// AwaitConfirmed reports whether a majority has followed this leader since the call, so that its end is not an old one.
+func (p *Partition) AwaitConfirmed(f *reactor.Flow) bool {
+	const patience, lookAgain = 2 * time.Second, 50 * time.Millisecond
+	var ticket uint64
+	for deadline := p.host.shard.Now() + patience; p.awaitLeading(f, NoEpoch) == nil && p.host.shard.Now() < deadline; f.AwaitWakeWithin(lookAgain) {
+		if p.replica.Confirm(&ticket, f.Waker()) {
+			return true
+		}
+	}
+	return false
 }

@@ -32,11 +32,11 @@ type Host struct {
 	decoder        record.Decoder
 	rules          record.Rules
 	checker        checker
-	// inspectors have batches checked off the shard, with decoders.
-	inspectors   *reactor.Crew
-	decoders     reactor.Spares[record.Decoder]
-	smallAgainAt time.Duration
-	windows      reactor.Spares[window]
+	// These have batches checked off the shard, with decoders: inspectors the payloads, and inflaters all others.
+	inspectors, inflaters *reactor.Crew
+	decoders              reactor.Spares[record.Decoder]
+	smallAgainAt          time.Duration
+	windows               reactor.Spares[window]
 	// producers has those of all partitions, in order of use. Beyond producerLimit the first is forgotten.
 	producers     reactor.List[producer]
 	producerLimit int
@@ -56,7 +56,7 @@ type Host struct {
 func NewHost(s *shard.Shard, replicas *replica.Host, producerExpiry time.Duration) *Host {
 	limit := max(maxProducers, s.Memory.Requests.Limit()/producerBytes)
 	h := &Host{shard: s, replicas: replicas, producerExpiry: producerExpiry, producerLimit: limit, serial: s.Random().Uint64()}
-	h.inspectors = s.Control.NewCrew(inspectors)
+	h.inspectors, h.inflaters = s.Control.NewCrew(inspectors), s.Control.NewCrew(1)
 	h.asker.Task, h.sweeper.Task = reactor.TaskFunc(h.askAgain), reactor.TaskFunc(h.sweep)
 	return h
 }

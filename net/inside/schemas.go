@@ -27,9 +27,10 @@ const (
 
 // SchemaLog is the catalog's log over the real topic.
 type SchemaLog struct {
-	image  func() *cluster.Image
-	client func() (*kgo.Client, error)
-	opened bool
+	image    func() *cluster.Image
+	client   func() (*kgo.Client, error)
+	opened   bool
+	followed *cluster.Topic
 }
 
 // NewSchemaLog takes the broker's latest metadata, which is nil until it serves. It connects when it is first used.
@@ -59,8 +60,14 @@ func (l *SchemaLog) topic() *cluster.Topic {
 	return nil
 }
 
-// Exists reports whether the topic does.
-func (l *SchemaLog) Exists() bool { return l.topic() != nil }
+// Exists is for the catalog's follower. It says no once for a topic that was made anew, so that the old one is forgotten.
+func (l *SchemaLog) Exists() bool {
+	t, before := l.topic(), l.followed
+	if l.followed = nil; t != nil && (before == nil || before.ID == t.ID) {
+		l.followed = t
+	}
+	return l.followed != nil
+}
 
 var errNotServing = errors.New("the broker is starting or stopping")
 
@@ -91,6 +98,9 @@ func (l *SchemaLog) askLeader(ctx context.Context, create bool, request func(id 
 			}
 			asked := request(t.TopicID)
 			reply, err := client.Broker(int(t.Partitions[0].Leader)).Request(ctx, asked)
+			if err != nil {
+				client.ForceMetadataRefresh() // the broker may have another address by now
+			}
 			if code = kerr.LeaderNotAvailable.Code; err == nil {
 				code = take(reply)
 			} else if asked.Key() == kmsg.Produce.Int16() { // it may have been stored

@@ -59,6 +59,9 @@ func (op *controlOp) offsetQuestions(image *cluster.Image, q *kmsg.ListOffsetsRe
 				answer.ErrorCode = kerr.UnsupportedVersion.Code
 			default:
 				questions = append(questions, question{topic, asked.Partition, func(f *reactor.Flow, p *partition.Partition) *kerr.Error {
+					if op.client.inside() && !p.AwaitConfirmed(f) {
+						return kerr.NotLeaderForPartition
+					}
 					found, err := p.AwaitOffset(f, asked.CurrentLeaderEpoch, asked.Timestamp, q.IsolationLevel == readCommitted)
 					answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, found.Epoch
 					return err

@@ -49,6 +49,10 @@ func askedIn(q *kmsg.MetadataRequest) askedTopics {
 }
 
 func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response {
+	// The registry takes a missing topic for an empty one, so that answer must not be old.
+	if op.client.inside() && len(q.Topics) > 0 && s.node.Image().ByName(cluster.SchemasTopic) == nil && !s.node.AwaitCurrent(op.Flow) {
+		return refusedMetadata(q, kerr.LeaderNotAvailable)
+	}
 	image := s.node.Image()
 	var asked askedTopics
 	var missing []cluster.NewTopic
@@ -71,7 +75,7 @@ func (s *Server) metadata(op *controlOp, q *kmsg.MetadataRequest) kmsg.Response 
 		})
 	})
 	if asked.invalid {
-		return invalidMetadata(q)
+		return refusedMetadata(q, kerr.InvalidRequest)
 	}
 	if creates && slices.ContainsFunc(missing, func(t cluster.NewTopic) bool { return t.Refusal == nil }) {
 		op.awaitController(func(c *cluster.Controller, f *reactor.Flow) { c.AwaitCreate(f, missing, false) })
@@ -205,11 +209,11 @@ func topicMetadata(name *string, id cluster.ID, err *kerr.Error) kmsg.MetadataRe
 	return t
 }
 
-func invalidMetadata(q *kmsg.MetadataRequest) kmsg.Response {
+func refusedMetadata(q *kmsg.MetadataRequest, why *kerr.Error) kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
-	response.ErrorCode = kerr.InvalidRequest.Code
+	response.ErrorCode = why.Code
 	for _, t := range q.Topics {
-		response.Topics = append(response.Topics, topicMetadata(cmp.Or(t.Topic, new("")), t.TopicID, kerr.InvalidRequest))
+		response.Topics = append(response.Topics, topicMetadata(cmp.Or(t.Topic, new("")), t.TopicID, why))
 	}
 	return response
 }

@@ -133,7 +133,10 @@ func (op *produceOp) split(permit *access.Permit) {
 				leg := op.legTo(topic.ShardOf(sent.Index, s.shard.Count))
 				item.topic, item.index, item.AllInSync = topic, sent.Index, q.Acks == -1
 				item.Records, item.AllowZstd, item.Waiter = sent.Records, op.header.Version >= firstZstdProduce, leg
-				item.Conditional = topic.Name == cluster.SchemasTopic && op.client.inside()
+				if batch, ok := record.Next(sent.Records); ok && op.client.inside() && topic.Name == cluster.SchemasTopic {
+					item.Conditional, item.Expected = true, batch.BaseOffset()
+					batch.Stamp(0, -1)
+				}
 				if item.Owner = owner; op.header.Version >= firstProduceThatJoins {
 					item.Intent = partition.Join
 				}
