@@ -107,7 +107,7 @@ func TestNobodyGetsInBeforeTheUsersAreLoaded(t *testing.T) {
 }
 
 func TestOtherSitesAreRefusedWithLoginOff(t *testing.T) {
-	handler := Source{Ready: func() bool { return true }, Security: web.Security{Hosts: []string{"Broker.example"}}}.handler()
+	handler := Source{Ready: func() bool { return true }, Hosts: []string{"Broker.example"}}.handler()
 	for _, foreign := range [][]string{
 		{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "null"}, {"Origin", "http://127.0.0.1:8080"},
 	} {

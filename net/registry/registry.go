@@ -4,6 +4,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"strings"
@@ -80,6 +81,9 @@ func (route Route) handle(schemas *catalog.Catalog, gate *web.Gate, w http.Respo
 	var result any
 	if err == nil {
 		result, err = route.serve(c)
+	}
+	if refusal, ok := errors.AsType[*catalog.Error](err); ok && refusal.Code == catalog.StoreFailed {
+		c.changed("tried a change whose outcome is unknown")
 	}
 	if err != nil {
 		fail(w, err)

@@ -102,6 +102,17 @@ func TestWithoutTheLeader(t *testing.T) {
 	})
 }
 
+func TestAWriteWhoseAnswerIsLost(t *testing.T) {
+	var audit strings.Builder
+	link := new(catalogtest.Log).Link()
+	link.AfterAppend = func() error { return os.ErrDeadlineExceeded }
+	play(t, handler(link.Open(t), web.Security{Audit: &audit}), `
+		POST /subjects/a/versions {"schema":"\"int\""} => !50001 safe to try again
+		POST /subjects/a/versions {"schema":"\"int\""} => {"id":1}
+		GET /subjects/a/versions => [1]`)
+	check.Equal(t, "audit lines", strings.Count(audit.String(), "outcome is unknown"), 1)
+}
+
 func TestAKnownIDNeedsNoSync(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		link, asked := new(catalogtest.Log).Link(), 0

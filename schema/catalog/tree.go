@@ -25,7 +25,10 @@ type place struct {
 }
 
 func (p place) compare(other place) int {
-	return cmp.Or(strings.Compare(p.name, other.name), cmp.Compare(p.major, other.major), cmp.Compare(p.minor, other.minor))
+	if order := strings.Compare(p.name, other.name); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(p.major, other.major), cmp.Compare(p.minor, other.minor))
 }
 
 // ceiling returns the first node at or after key, or nil.

@@ -82,6 +82,8 @@ type Link struct {
 	// BeforeEnd and BeforeRead, if set before Open, are called without any lock.
 	BeforeEnd  func()
 	BeforeRead func(from int64)
+	// AfterAppend, likewise, returns what an Append that took effect reports.
+	AfterAppend func() error
 }
 
 // Link returns a new one.
@@ -164,7 +166,7 @@ func (l *Link) Read(ctx context.Context, from int64) (records []catalog.Record, 
 
 // Append implements catalog.Log.
 func (l *Link) Append(_ context.Context, expected int64, records ...catalog.Record) error {
-	return l.locked(func(log *Log) error {
+	err := l.locked(func(log *Log) error {
 		size := 0
 		for _, record := range records {
 			size += len(record.Key) + len(record.Value)
@@ -178,4 +180,8 @@ func (l *Link) Append(_ context.Context, expected int64, records ...catalog.Reco
 		log.add(records...)
 		return nil
 	})
+	if err == nil && l.AfterAppend != nil {
+		return l.AfterAppend()
+	}
+	return err
 }
