@@ -66,10 +66,11 @@ func (b *broker) operator() entrance {
 
 // node is one process of a broker.
 type node struct {
-	dir     string
-	command []string
-	admin   string // a pandad's HTTP address
-	process *child.Process
+	dir      string
+	command  []string
+	admin    string // a pandad's HTTP address
+	registry string // and the URL of its schema registry
+	process  *child.Process
 }
 
 func (b *broker) isChild() bool { return len(b.nodes) > 0 }

@@ -46,6 +46,7 @@ var paces = map[string]pace{
 	report.Transactions:        {5, 1200 * time.Millisecond},
 	report.ClusterTransactions: {5, 1200 * time.Millisecond},
 	report.Secure:              {5, 2000 * time.Millisecond},
+	report.Validation:          {5, time.Second},
 	report.Start:               {5, time.Second}, // the window is the idle time before memory is read
 }
 

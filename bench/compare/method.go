@@ -56,6 +56,11 @@ var secureMethod = []string{
 	"The generator encrypts and decrypts with crypto/tls on its one core, in full records. In fan-out it does so for the producers and all three consumers. Kafka may warm up for twice as many rounds as elsewhere.",
 }
 
+var validationMethod = []string{
+	"One pandad takes the same load in turn on topics without validation and with it. Values are orders of twelve fields, filled to the record's size with items of three fields each.",
+	"Before each run with validation, the broker must refuse a record that would pass at any lesser depth. Payloads are checked off the shard's thread, but on the broker's CPUs, and that time counts.",
+}
+
 var operationMethod = map[load.Headline]string{
 	load.CompactedBytes: "Compaction is timed from the change of cleanup.policy until DescribeLogDirs shows 99% of the superseded bytes gone, so it includes a broker's delay in starting. " +
 		"The topic has min.cleanable.dirty.ratio=0, is written out first, and stays in Kafka's page cache. Exactly the last record of each key must be left.",

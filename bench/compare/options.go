@@ -20,6 +20,7 @@ type contender struct {
 	name      string
 	flags     []string // for a pandad that is started here
 	addresses []string // of a broker that is already running
+	depth     string   // of the validation on its topics
 }
 
 func (c contender) isKafka() bool {
@@ -44,7 +45,7 @@ type options struct {
 
 func (o *options) declare(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations, shared, cluster, transactions and secure sections")
+	flags.BoolVar(&o.quick, "quick", false, "one short run of each scenario, without kafka-flush and the slow-flush, operations, shared, cluster, transactions, secure and validation sections")
 	flags.StringSliceVar(&o.only, "only", nil, "scenarios, and sections: "+strings.Join(sectionOrder, ", "))
 	flags.StringArrayVar(&o.scenarioFiles, "scenario", nil, "run this scenario `FILE`, with its own durations; repeatable")
 	flags.StringSliceVar(&o.chosen, "contenders", nil, "some of pandad, kafka, kafka-flush and the variants' labels (default all)")

@@ -18,12 +18,12 @@ import (
 // The sections after Operations start their own brokers, and so do not meet the topics that it keeps.
 var sectionOrder = []string{
 	report.Throughput, report.Latency, report.SlowFlush, report.Clients, report.Transactions, report.Operations,
-	report.Shared, report.Cluster, report.ClusterTransactions, report.Secure, report.Start,
+	report.Shared, report.Cluster, report.ClusterTransactions, report.Secure, report.Validation, report.Start,
 }
 
 // needsOwnBrokers says that a section starts its brokers in a way of its own.
 func needsOwnBrokers(section string) bool {
-	return section == report.SlowFlush || section == report.Shared || isCluster(section) || section == report.Secure || section == report.Start
+	return section == report.SlowFlush || section == report.Shared || isCluster(section) || section == report.Secure || section == report.Validation || section == report.Start
 }
 
 // relativeLatency is the latency scenario whose rate follows from Kafka's saturation.
@@ -39,6 +39,8 @@ type job struct {
 	last bool
 	// warmRound is set in the cluster section.
 	warmRound time.Duration
+	// depths are set against none in the validation section.
+	depths []string
 }
 
 type plannedSection struct {
@@ -76,6 +78,7 @@ func catalogue() map[string][]job {
 	jobs[report.Shared], jobs[report.SlowFlush] = jobs[report.Throughput], jobs[report.Latency]
 	jobs[report.Cluster] = clusterJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
 	jobs[report.Secure] = secureJobs(slices.Concat(jobs[report.Throughput], jobs[report.Latency]))
+	jobs[report.Validation] = validationJobs(jobs[report.Throughput])
 	jobs[report.Transactions] = transactionJobs(jobs[report.Transactions], 1)
 	jobs[report.ClusterTransactions] = transactionJobs(jobs[report.Transactions], clusterNodes)
 	return jobs
@@ -117,6 +120,9 @@ func (o *options) plan() (plan []plannedSection, err error) {
 	sections, err := o.chooseSections(wanted, jobs)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Equal(sections, []string{report.Validation}) {
+		o.contenders = slices.DeleteFunc(o.contenders, contender.isKafka) // so that no JVM is installed or started
 	}
 	for _, name := range sections {
 		if o.external() && needsOwnBrokers(name) {

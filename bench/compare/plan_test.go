@@ -45,6 +45,7 @@ func TestOnlyChoosesSectionsAndScenarios(t *testing.T) {
 		"--only transactions --runs 3":          "transactions×3[import txn-concurrent txn-import txn-large txn-single txn-wide]",
 		"--only cluster-transactions,txn-wide":  "cluster-transactions×5[txn-wide]",
 		"--only secure --runs 3":                "secure×3[bulk default-batches fan-out keyed latency-1000 latency-10000 many-producers small]",
+		"--only validation":                     "validation×5[default-batches-avro default-batches-json-schema default-batches-protobuf small-avro]",
 		"--only shared,bulk":                    "shared×5[bulk]",
 		"--only cluster --runs 3":               "cluster×3[bulk keyed latency-1000]",
 		"--only start,java,latency-100":         "latency×5[latency-100] clients×5[java] start×5[start]",
@@ -80,12 +81,13 @@ func TestDefaults(t *testing.T) {
 	check.NoError(t, err)
 	check.Equal(t, "broker and load CPUs", fmt.Sprint(o.brokerCPUs, o.loadCPUs), "[3] [0]")
 	check.Len(t, plan, len(sectionOrder))
-	check.Equal(t, "sections with settings for Kafka", len(kafkaDefaults), len(sectionOrder))
+	check.Equal(t, "sections with settings for Kafka", len(kafkaDefaults), len(sectionOrder)-1) // all but validation
 }
 
 func TestKafkaStartsOnlyWhenItPlays(t *testing.T) {
 	for arguments, want := range map[string]bool{
-		"": true, "--contenders kafka-flush": true, "--contenders pandad,x --variant x=--poll": false, "--kafka-brokers kafka.invalid:9092": false,
+		"": true, "--only validation": false, "--only validation,start": true,
+		"--contenders kafka-flush": true, "--contenders pandad,x --variant x=--poll": false, "--kafka-brokers kafka.invalid:9092": false,
 	} {
 		o, _, err := planned(t, arguments)
 		check.NoError(t, err)

@@ -29,6 +29,7 @@ var titles = map[string]string{
 	report.Transactions:        "Transactions",
 	report.ClusterTransactions: "Transactions on three brokers, three replicas",
 	report.Secure:              "With TLS, SCRAM and 10,000 ACLs",
+	report.Validation:          "The cost of validation, pandad against itself",
 	report.Start:               "Start and idle memory",
 }
 
@@ -90,6 +91,9 @@ func (c *comparison) runSection(ctx context.Context, p plannedSection) (err erro
 }
 
 func (s *stage) run(ctx context.Context, jobs []job) error {
+	if s.section.Name == report.Validation {
+		return s.runValidation(ctx, jobs)
+	}
 	for _, j := range jobs {
 		if s.startsKafka() && j.cleansUp() {
 			s.note("For clean-ups, Kafka with %s.", j.kafka)

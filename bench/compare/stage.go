@@ -53,7 +53,7 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 	name := c.name
 	if c.isKafka() {
 		name = report.Kafka
-	} else if name == report.PandadDeferring {
+	} else if name == report.PandadDeferring || c.depth != "" {
 		name = report.Pandad
 	}
 	if b := s.brokers[name]; b != nil {
@@ -83,11 +83,11 @@ func (s *stage) brokerFor(ctx context.Context, c contender, settings kafkaSettin
 func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) {
 	b := &broker{isKafka: c.isKafka(), settings: settings, ioThreads: settings.ioThreads}
 	count := nodesIn(s.section.Name)
-	ports, err := child.FreePorts(3 * count)
+	ports, err := child.FreePorts(4 * count)
 	if err != nil {
 		return b, err
 	}
-	kafkaPorts, peerPorts, adminPorts := ports[:count], ports[count:2*count], ports[2*count:]
+	kafkaPorts, peerPorts, adminPorts, registryPorts := ports[:count], ports[count:2*count], ports[2*count:3*count], ports[3*count:]
 	if b.dir, err = os.MkdirTemp(s.dir, "broker-"); err != nil {
 		return b, err
 	}
@@ -121,10 +121,10 @@ func (s *stage) newBroker(c contender, settings kafkaSettings) (*broker, error) 
 			n.command = scheduled(s.brokerCPUs, brokerNice, command...)
 			continue
 		}
-		n.admin = loopback(adminPorts[i])
+		n.admin, n.registry = loopback(adminPorts[i]), "http://"+loopback(registryPorts[i])
 		// pandad raises its own priority.
 		n.command = slices.Concat(scheduled(s.brokerCPUs, s.ownNice, s.pandad, "start",
-			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i], "--registry-port", "0"), s.memberFlags(peerPorts, i), c.flags)
+			"--data-dir", filepath.Join(n.dir, "data"), "--kafka-port", port, "--admin-port", adminPorts[i], "--registry-port", registryPorts[i]), s.memberFlags(peerPorts, i), c.flags)
 		if b.secrets != nil {
 			n.command = append(n.command, "--secrets", b.secrets.dir)
 		}
@@ -208,6 +208,12 @@ func (t *turn) generate(ctx context.Context, j job) (load.Result, error) {
 	options.TopicSettings = map[string]string{}
 	if t.contender.name == report.PandadDeferring {
 		options.TopicSettings["transaction.flush"] = "commit"
+	}
+	if t.contender.depth != "" {
+		options.TopicSettings[load.ValidationSetting] = t.contender.depth
+	}
+	if t.broker.isChild() {
+		options.Registry = t.broker.nodes[0].registry
 	}
 	if j.scenario.Transactional() && t.broker.isChild() && !t.broker.isKafka {
 		countFlushes := func() error {

@@ -49,10 +49,15 @@ type template struct {
 	seedCRC [4][256]uint32 // by the seed's bytes
 }
 
-func newTemplate(s Scenario, random *rand.ChaCha8) (*template, error) {
+func newTemplate(s Scenario, schemaID uint32, random *rand.ChaCha8) (*template, error) {
 	var body []byte
 	for i := range s.RecordsPerBatch {
-		r := kmsg.Record{OffsetDelta: int32(i), Value: payload(s.Payload, s.RecordBytes-s.KeyBytes, random)}
+		r := kmsg.Record{OffsetDelta: int32(i)}
+		if format := orderFormats[s.Payload]; format != nil {
+			r.Value = format.value(schemaID, s.RecordBytes-s.KeyBytes, random)
+		} else {
+			r.Value = payload(s.Payload, s.RecordBytes-s.KeyBytes, random)
+		}
 		if s.KeyBytes > 0 {
 			r.Key = payload("random", s.KeyBytes, random)
 		}

@@ -27,7 +27,7 @@ func TestPatchedBatchesAreValid(t *testing.T) {
 			Compression:     rapid.SampledFrom([]string{"none", "gzip", "snappy", "lz4", "zstd"}).Draw(t, "codec"),
 		}
 		s.KeyBytes = rapid.IntRange(0, s.RecordBytes).Draw(t, "key")
-		template, err := newTemplate(s, rand.NewChaCha8([32]byte{}))
+		template, err := newTemplate(s, 0, rand.NewChaCha8([32]byte{}))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -49,7 +49,7 @@ func TestPatchedBatchesAreValid(t *testing.T) {
 func TestCheckerCatchesPlantedFaults(t *testing.T) {
 	const records = 3
 	shape, random := Scenario{RecordsPerBatch: records, RecordBytes: 20}, rand.NewChaCha8([32]byte{})
-	template, err := newTemplate(shape, random)
+	template, err := newTemplate(shape, 0, random)
 	if err != nil {
 		t.Fatal(err)
 	}

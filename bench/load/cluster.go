@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sr"
 )
 
 // NamePrefix starts the names of a run's topics, groups and transactional ids.
@@ -33,6 +34,9 @@ type cluster struct {
 	prefix string
 	// topics and groups are what close deletes.
 	topics, groups []string
+	// registry is set once it has the subject, which close deletes too.
+	registry *sr.Client
+	subject  string
 }
 
 func connectCluster(ctx context.Context, options Options) (*cluster, error) {
@@ -55,10 +59,10 @@ func (c *cluster) uninterrupted(ctx context.Context) (context.Context, context.C
 	return context.WithTimeout(context.WithoutCancel(ctx), c.options.Timeout)
 }
 
-// close deletes the run's groups and topics.
+// close deletes the run's groups, topics and subject.
 func (c *cluster) close(ctx context.Context) error {
 	defer c.client.Close()
-	return errors.Join(c.deleteGroups(ctx), c.deleteTopics(ctx))
+	return errors.Join(c.deleteGroups(ctx), c.deleteTopics(ctx), c.deleteSubject(ctx))
 }
 
 func (c *cluster) deleteTopics(ctx context.Context) error {

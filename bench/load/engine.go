@@ -52,6 +52,7 @@ type engine struct {
 
 	templates    [templateCount]*template
 	largestBatch int
+	schemaID     uint32 // of the values, once it is registered
 	writers      []*writer
 	readers      []*reader
 	checkers     []*checker

@@ -25,6 +25,8 @@ type Options struct {
 	// Brokers are HOST:PORT addresses from which to find the cluster.
 	Brokers  []string
 	Security Security
+	// Registry is the URL of a schema registry, for the payloads that have a schema. It may hold a name and a password.
+	Registry string
 	// TopicSettings are given to the run's topic when it is created.
 	TopicSettings map[string]string
 	// LateSettings are given to it once the unmeasured writes are done, which flush.messages=1 would drag out for minutes.
@@ -59,7 +61,7 @@ type Progress struct {
 }
 
 // Run creates its topics, warms up, measures, checks everything that was
-// acknowledged, and deletes its topics and groups.
+// acknowledged, and deletes its topics, groups and subject.
 func Run(ctx context.Context, scenario Scenario, options Options) (Result, error) {
 	if err := scenario.Validate(); err != nil {
 		return Result{}, fmt.Errorf("scenario %s: %w", scenario.Name, err)
@@ -96,15 +98,22 @@ func Run(ctx context.Context, scenario Scenario, options Options) (Result, error
 
 func newEngine(ctx context.Context, s Scenario, options Options) (e *engine, err error) {
 	e = &engine{ctx: ctx, scenario: s, options: options, ledger: newLedger(s.Partitions), meter: newMeter(s)}
-	random := rand.NewChaCha8([32]byte{})
-	for i := range e.templates {
-		if e.templates[i], err = newTemplate(s, random); err != nil {
-			return nil, err
-		}
-		e.largestBatch = max(e.largestBatch, e.templates[i].size())
+	if err := e.encodeTemplates(); err != nil {
+		return nil, err
 	}
 	e.poller, err = newPoller()
 	return e, err
+}
+
+func (e *engine) encodeTemplates() (err error) {
+	random := rand.NewChaCha8([32]byte{})
+	for i := range e.templates {
+		if e.templates[i], err = newTemplate(e.scenario, e.schemaID, random); err != nil {
+			return err
+		}
+		e.largestBatch = max(e.largestBatch, e.templates[i].size())
+	}
+	return nil
 }
 
 func (e *engine) run() error {
@@ -149,7 +158,13 @@ func (e *engine) createTopic() error {
 	if err := e.topic.create(e.ctx, nil); err != nil {
 		return err
 	}
-	if err := e.topic.awaitLeaders(e.ctx); err != nil || !e.topic.isKept() {
+	if err := e.topic.awaitLeaders(e.ctx); err != nil {
+		return err
+	}
+	if err := e.registerSchema(); err != nil {
+		return err
+	}
+	if err := e.checkRefusal(); err != nil || !e.topic.isKept() {
 		return err
 	}
 	ends, err := e.topic.endOffsets(e.ctx)

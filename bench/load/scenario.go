@@ -56,7 +56,8 @@ type Scenario struct {
 	// RecordBytes is the size of key and value together; KeyBytes of it are key.
 	RecordBytes int `yaml:"record_bytes" json:"record_bytes"`
 	KeyBytes    int `yaml:"key_bytes" json:"key_bytes"`
-	// Payload is "random", which is incompressible, or "json".
+	// Payload is "random", which is incompressible, "json", or an order in the schema
+	// registry's wire format: "avro", "protobuf" or "json-schema".
 	Payload string `yaml:"payload" json:"payload"`
 	// Compression is none, gzip, snappy, lz4 or zstd.
 	Compression string `yaml:"compression" json:"compression"`
@@ -187,7 +188,7 @@ func (s Scenario) Validate() error {
 		oneOf("headline", s.Headline, slices.Concat(trafficHeadlines, operationHeadlines)...),
 		oneOf("client", s.Client, ClientGenerator, ClientFranzGo),
 		oneOf("acks", s.Acks, "all", "1"),
-		oneOf("payload", s.Payload, "random", "json"),
+		oneOf("payload", s.Payload, "random", "json", PayloadAvro, PayloadProtobuf, PayloadJSONSchema),
 		oneOf("compression", s.Compression, "none", "gzip", "snappy", "lz4", "zstd"),
 		within("producers", s.Producers, 1, 10_000),
 		within("partitions", s.Partitions, 1, 100_000),
@@ -225,7 +226,7 @@ func (s Scenario) Validate() error {
 	case s.Consumers == 0 && slices.Contains([]Headline{DeliveredBytes, DrainedBytes, EndToEndLatency}, s.Headline):
 		return fmt.Errorf("headline %s needs consumers", s.Headline)
 	}
-	return cmp.Or(s.validateTransactions(), s.validateOperation())
+	return cmp.Or(s.validateTransactions(), s.validateOperation(), s.validateOrders())
 }
 
 // Transactional says that the producers write in transactions.

@@ -143,6 +143,9 @@ func (r ratio) Label() string {
 }
 
 func (s *Section) ratios() (rows []ratio) {
+	if s.Name == Validation {
+		return s.validationRatios()
+	}
 	ours := slices.DeleteFunc(s.contenders(), func(name string) bool { return name == Kafka || name == KafkaFlushing })
 	if len(ours) == 0 {
 		ours = []string{Pandad}

@@ -200,3 +200,13 @@ func FuzzParseAndRender(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyIDsHaveATargetInValidation(t *testing.T) {
+	for rate, want := range map[float64]string{96: "met", 94: "missed"} {
+		runs := throughputRuns("s", Pandad, time.Second, false, 90, 100, 120)
+		runs = append(runs, throughputRuns("s", Validating(DepthID), time.Second, false, rate)...)
+		runs = append(runs, throughputRuns("s", Validating(DepthPayload), time.Second, false, 10)...)
+		const figures = "throughput –; CPU per record –; "
+		check.Equal(t, "rows", verdicts(Validation, runs...), figures+figures+"id over none – "+want+"; "+figures+"payload over none –")
+	}
+}

@@ -37,6 +37,7 @@ const (
 	Cluster             = "cluster"
 	ClusterTransactions = "cluster-transactions"
 	Secure              = "secure"
+	Validation          = "validation"
 	Start               = "start"
 )
 

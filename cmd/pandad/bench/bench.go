@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,13 +26,14 @@ import (
 
 // command holds the flags.
 type command struct {
-	connection       *connection.Flags
-	scenario, print  string
-	duration, warmup time.Duration
-	rate             float64
-	replicas         int16
-	settings         keyvalue.Flag
-	json, list       bool
+	connection        *connection.Flags
+	scenario, print   string
+	payload, registry string
+	duration, warmup  time.Duration
+	rate              float64
+	replicas          int16
+	settings          keyvalue.Flag
+	json, list        bool
 }
 
 // Command returns "pandad bench".
@@ -51,6 +53,7 @@ with ` + load.NamePrefix + ". To time a clean-up it also needs Describe on the c
   pandad bench --brokers host:9092 --secrets secrets/client --scenario small
   pandad bench --scenario latency --rate 1000 --duration 10s --json
   pandad bench --scenario txn-import --set transaction.flush=commit
+  pandad bench --payload avro --registry http://127.0.0.1:8081 --set value.validation=payload
   pandad bench --print keyed > mine.yaml && pandad bench --scenario mine.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -73,6 +76,8 @@ with ` + load.NamePrefix + ". To time a clean-up it also needs Describe on the c
 	flags.DurationVarP(&c.duration, "duration", "d", 0, "measure for this long instead of the scenario's time")
 	flags.DurationVar(&c.warmup, "warmup", 0, "warm up for this long instead of the scenario's time")
 	flags.Float64VarP(&c.rate, "rate", "r", 0, "send `N` records a second instead of the scenario's rate; 0 is as fast as possible")
+	flags.StringVar(&c.payload, "payload", "", "send values of this `KIND` instead of the scenario's: random, json or, with --registry, avro, protobuf or json-schema")
+	flags.StringVar(&c.registry, "registry", "", "register the payload's schema at this `URL` for the run; a login goes before the host, as NAME:PASSWORD@")
 	flags.Int16Var(&c.replicas, "replicas", 0, "`N` replicas of each partition; 0 takes the broker's default")
 	flags.Var(c.settings, "set", "set a topic setting by its Kafka name; repeatable")
 	flags.BoolVar(&c.json, "json", false, "print the whole result as JSON")
@@ -138,6 +143,7 @@ func (c *command) run(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("rate") {
 		scenario.Rate = c.rate
 	}
+	scenario.Payload = cmp.Or(c.payload, scenario.Payload)
 	if err := scenario.Validate(); err != nil {
 		return fmt.Errorf("scenario %s: %w", scenario.Name, err)
 	}
@@ -155,6 +161,7 @@ func (c *command) run(cmd *cobra.Command) error {
 	result, err := load.Run(ctx, scenario, load.Options{
 		Brokers:           c.connection.Seeds(),
 		Security:          security,
+		Registry:          c.registry,
 		TopicSettings:     c.settings,
 		ReplicationFactor: c.replicas,
 		Timeout:           c.connection.Timeout,
