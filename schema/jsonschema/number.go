@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
+	"slices"
 	"strconv"
 )
 
@@ -28,7 +29,7 @@ func parseDecimal(raw []byte) (d decimal) {
 		raw, d.exponent = raw[:e], int(exponent)
 	}
 	if whole, part, ok := bytes.Cut(raw, []byte(".")); ok {
-		raw = append(whole[:len(whole):len(whole)], part...)
+		raw = slices.Concat(whole, part)
 		d.exponent -= len(part)
 	}
 	trimmed := bytes.TrimRight(raw, "0")
