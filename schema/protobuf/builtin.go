@@ -31,7 +31,12 @@ var (
 	//go:embed confluent/type/decimal.proto
 	confluentDecimal string
 
-	confluentFiles = map[string]string{"confluent/meta.proto": confluentMeta, "confluent/type/decimal.proto": confluentDecimal}
+	confluentFiles = map[string]string{
+		"confluent/meta.proto":         confluentMeta,
+		"confluent/type/decimal.proto": confluentDecimal,
+		// The same file, as some of Confluent's clients name it.
+		"confluent/types/decimal.proto": `syntax = "proto3"; import public "confluent/type/decimal.proto";`,
+	}
 
 	// standardFiles has what comes with protoc, and looks nowhere else.
 	standardFiles = protocompile.WithStandardImports(protocompile.CompositeResolver{})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bufbuild/protocompile/linker"
 	"github.com/bufbuild/protocompile/options"
@@ -63,6 +64,9 @@ func newLoader(source *schema.Source) (*loader, error) {
 func (l *loader) load(name, text string) (linker.File, error) {
 	if len(text) > schema.MaxText {
 		return nil, errTooLarge
+	}
+	if !utf8.ValidString(text) {
+		return nil, errors.New("the schema is not valid UTF-8: write other bytes as escapes")
 	}
 	// Source with any statement in it has a character that base64 lacks.
 	encoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))

@@ -183,7 +183,7 @@ func TestBuiltInFiles(t *testing.T) {
 		descriptorpb.File_google_protobuf_descriptor_proto, pluginpb.File_google_protobuf_compiler_plugin_proto,
 		googleFile("google/protobuf/struct.proto"), googleFile("google/protobuf/any.proto"),
 	}, googleTypes...)
-	text := proto3 + `import "confluent/type/decimal.proto"; import "google/protobuf/type.proto";`
+	text := proto3 + `import "confluent/types/decimal.proto"; import "google/protobuf/type.proto";`
 	var references []schema.Reference
 	for _, file := range files {
 		text += fmt.Sprintf("import %q;", file.Path())
@@ -236,6 +236,7 @@ func TestRefusedSchemas(t *testing.T) {
 		want   string
 	}{
 		{source(" "), "is empty"},
+		{source("\"\\\xff"), "not valid UTF-8"},
 		{source("abcd"), "neither .proto source nor"},
 		{source(proto3 + "\nmessage {"), ":2:9: syntax error"},
 		{source(proto3 + "message M { Missing m = 1; }"), "unknown type Missing"},
