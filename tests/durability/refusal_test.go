@@ -40,7 +40,7 @@ func TestNewerDataFormatStopsTheStart(t *testing.T) {
 	path := filepath.Join(b.DataDir, "format")
 	format, err := os.ReadFile(path)
 	check.NoError(t, err)
-	check.Equal(t, "format file", string(format), "pandad data format 3\n")
+	check.Equal(t, "format file", string(format), "pandad data format 4\n")
 
 	check.NoError(t, os.WriteFile(path, []byte("pandad data format 99\n"), 0o600))
 	expectRefusal(t, b.Options, b.DataDir, "format 99")

@@ -12,8 +12,7 @@ import (
 func TestHotShardGivesAPartitionAway(t *testing.T) {
 	harness.PandadOnly(t)
 	b := harness.Start(t, harness.Options{Shards: 2})
-	topic := b.Dial(t).CreateTopic(4)
-	costly := raw.NewBatch(time.Now().UnixMilli(), make([]byte, 16<<20)).Compressed(raw.Gzip)
+	topic, costly := costlyTopic(t, b, 4), costlyBatch()
 	for _, onFirstShard := range []int{0, 2} {
 		produce(t, b, "heavy", topic.Partition(onFirstShard).With(costly))
 	}

@@ -4,11 +4,13 @@ package profiling
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/pprof/profile"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,6 +29,20 @@ func start(t *testing.T, flags ...string) (*harness.Broker, raw.Topic) {
 	harness.PandadOnly(t)
 	b := harness.Start(t, harness.Options{Shards: 2, Flags: flags})
 	return b, b.Dial(t).CreateTopic(2)
+}
+
+// costlyTopic makes its partitions' shards compress each batch, which takes tens of milliseconds for a costlyBatch.
+func costlyTopic(t *testing.T, b *harness.Broker, partitions int) raw.Topic {
+	t.Helper()
+	return b.Dial(t).CreateTopic(partitions, "compression.type=gzip", "compression.gzip.level=9")
+}
+
+func costlyBatch() raw.Batch {
+	random, text := rand.New(rand.NewPCG(1, 1)), make([]byte, 900_000)
+	for i := range text {
+		text[i] = 'a' + byte(random.IntN(16))
+	}
+	return raw.NewBatch(time.Now().UnixMilli(), text)
 }
 
 // produce sends one append over and over under a client id, until the test ends.

@@ -69,13 +69,14 @@ func TestAHotPartitionShowsOnItsShard(t *testing.T) {
 }
 
 func TestAStallShowsOnItsShard(t *testing.T) {
-	b, topic := start(t, "--stall-threshold", "4ms")
+	b, _ := start(t, "--stall-threshold", "4ms")
+	topic := costlyTopic(t, b, 2)
 	// A partition's first append runs in the task group that loaded it.
 	b.Dial(t).Produce(topic.Partition(1), batchOf(1, 1))
-	produce(t, b, "bomb", topic.Partition(1).With(batchOf(60, 1<<20).Compressed(raw.Gzip)))
+	produce(t, b, "costly", topic.Partition(1).With(costlyBatch()))
 
-	const inflating = "flate."
-	warning := regexp.MustCompile(`stalled.*"shard": (\d+), "group": "([^"]+)", "at_least": "[^"]+", "stack": .*` + regexp.QuoteMeta(inflating))
+	const deflating = "flate."
+	warning := regexp.MustCompile(`stalled.*"shard": (\d+), "group": "([^"]+)", "at_least": "[^"]+", "stack": .*` + regexp.QuoteMeta(deflating))
 	var logged []string
 	harness.Eventually(t, "a stall is logged with a stack through gzip", func() bool {
 		logged = warning.FindStringSubmatch(b.Stderr())
@@ -86,13 +87,13 @@ func TestAStallShowsOnItsShard(t *testing.T) {
 	// A crowded machine can stall the other shard too, but not in this code.
 	harness.Eventually(t, "top counts stalls and lists the request", func() bool {
 		report := runTop(t, b)
-		return report.Shards[1].Stalls > 0 && slices.ContainsFunc(report.Slowest, func(r top.SlowRequest) bool { return r.ClientID == "bomb" })
+		return report.Shards[1].Stalls > 0 && slices.ContainsFunc(report.Slowest, func(r top.SlowRequest) bool { return r.ClientID == "costly" })
 	})
 	if stalls := b.Metrics()[`pandad_stalls_total{shard="1"}`]; stalls == 0 {
 		t.Error("the metrics count no stall")
 	}
-	harness.Eventually(t, "the profile has gzip", func() bool { return samplesIn(t, b, 1, inflating) > 0 })
-	check.Equal(t, "gzip in the other profile", samplesIn(t, b, 0, inflating), 0)
+	harness.Eventually(t, "the profile has gzip", func() bool { return samplesIn(t, b, 1, deflating) > 0 })
+	check.Equal(t, "gzip in the other profile", samplesIn(t, b, 0, deflating), 0)
 }
 
 func TestShardThreadsHaveNames(t *testing.T) {
