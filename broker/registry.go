@@ -41,15 +41,17 @@ func (s schemas) Sync() error {
 	return s.Catalog.Sync(ctx)
 }
 
-func (s schemas) Check(id int32, payload []byte) string {
+func (s schemas) Checker(id int32) func([]byte) string {
 	compiled, err := s.Compiled(id)
-	if err != nil {
-		return err.Error()
+	return func(payload []byte) string {
+		if err != nil {
+			return err.Error()
+		}
+		if problem := compiled.Check(payload); problem != nil {
+			return problem.String()
+		}
+		return ""
 	}
-	if problem := compiled.Check(payload); problem != nil {
-		return problem.String()
-	}
-	return ""
 }
 
 // startRegistry opens the catalog, which reaches the shards only once they serve, and its API.

@@ -40,18 +40,24 @@ type Registry interface {
 	Has(subject string, id int32) bool
 	// Sync returns once this broker has heard of all earlier registrations.
 	Sync() error
-	// Check returns why payload is not of the schema, or "".
-	Check(id int32, payload []byte) string
+	// Checker returns a function that says why a payload is not of the schema, or "".
+	Checker(id int32) func(payload []byte) string
 }
 
 // checker holds one batch to a contract.
 type checker struct {
 	*Contract
-	registry Registry
-	// The last ids that were found, plus one, spare most records the look-up.
-	keyID, valueID int64
+	registry   Registry
+	key, value lastSchema
 	// missed says that an id was not found, which a Sync might change.
 	missed bool
+}
+
+// lastSchema spares most records the look-up.
+type lastSchema struct {
+	// idPlusOne is 0 until one is found.
+	idPlusOne int64
+	check     func([]byte) string
 }
 
 // Breach makes a checker a record.Contract. A tombstone passes, so that a key from before the contract can be deleted.
@@ -60,19 +66,19 @@ func (c *checker) Breach(key, value []byte) string {
 		return ""
 	}
 	if c.Key.Depth != Unchecked && key != nil {
-		if why := c.breach(&c.Key, &c.keyID, key); why != "" {
+		if why := c.breach(&c.Key, &c.key, key); why != "" {
 			return "The key " + why
 		}
 	}
 	if c.Value.Depth != Unchecked {
-		if why := c.breach(&c.Value, &c.valueID, value); why != "" {
+		if why := c.breach(&c.Value, &c.value, value); why != "" {
 			return "The value " + why
 		}
 	}
 	return ""
 }
 
-func (c *checker) breach(clause *Clause, found *int64, data []byte) string {
+func (c *checker) breach(clause *Clause, found *lastSchema, data []byte) string {
 	if len(data) < payloadAt || data[0] != magicByte {
 		return "does not begin with the magic byte 0 and a schema id: write it with a registry's serializer."
 	}
@@ -80,15 +86,17 @@ func (c *checker) breach(clause *Clause, found *int64, data []byte) string {
 		return ""
 	}
 	id := binary.BigEndian.Uint32(data[1:])
-	if int64(id)+1 != *found {
+	if int64(id)+1 != found.idPlusOne {
 		if c.registry == nil || !c.registry.Has(clause.Subject, int32(id)) {
 			c.missed = true
 			return fmt.Sprintf("has the schema id %d, which is not registered under the subject %s.", id, clause.Subject)
 		}
-		*found = int64(id) + 1
+		if found.idPlusOne = int64(id) + 1; clause.Depth == ToPayload {
+			found.check = c.registry.Checker(int32(id))
+		}
 	}
 	if clause.Depth == ToPayload {
-		if why := c.registry.Check(int32(id), data[payloadAt:]); why != "" {
+		if why := found.check(data[payloadAt:]); why != "" {
 			c.missed = c.missed || !c.registry.Has(clause.Subject, int32(id)) // the catalog may be loading anew
 			return fmt.Sprintf("is not of the schema with id %d: %.500s", id, why)
 		}

@@ -12,11 +12,13 @@ type oneSchema struct{}
 func (oneSchema) Has(subject string, id int32) bool { return subject == "t" && id == 7 }
 func (oneSchema) Sync() error                       { return nil }
 
-func (oneSchema) Check(_ int32, payload []byte) string {
-	if bytes.HasPrefix(payload, []byte("{")) {
-		return ""
+func (oneSchema) Checker(int32) func([]byte) string {
+	return func(payload []byte) string {
+		if bytes.HasPrefix(payload, []byte("{")) {
+			return ""
+		}
+		return "no brace"
 	}
-	return "no brace"
 }
 
 // depthOf is the deepest check that data passes.
