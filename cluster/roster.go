@@ -42,9 +42,10 @@ type Endpoint struct {
 const (
 	// MaxListeners bounds a broker's further listeners.
 	MaxListeners = 16
-	// InsideListener is that of the brokers' own clients. They are sent to peer addresses, or to OwnAddress without any.
+	// InsideListener is that of the brokers' own clients. They are sent to peer addresses.
 	InsideListener = "(inside)"
-	OwnAddress     = "inside:1"
+	// OwnAddress stands for this broker, which may have none.
+	OwnAddress = "inside:1"
 )
 
 // At returns the endpoint of a listener, which is the first if it has no name. c may lack it.

@@ -13,8 +13,9 @@ const (
 )
 
 const (
-	// MaxText bounds one schema, and MaxReferences those that it reaches, directly or not.
-	MaxText       = 512 << 10
+	// MaxText bounds one schema.
+	MaxText = 512 << 10
+	// MaxReferences bounds those that it reaches, directly or not.
 	MaxReferences = 256
 	// MaxDepth bounds the nesting of a schema, and of a payload.
 	MaxDepth = 100

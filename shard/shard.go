@@ -113,8 +113,9 @@ type Load int8
 const (
 	// Waits is for the network. Its callers bound it.
 	Waits Load = iota + 1
-	// Computes takes a core, and Bulky much memory too.
+	// Computes takes a core.
 	Computes
+	// Bulky may take much memory too.
 	Bulky
 )
 

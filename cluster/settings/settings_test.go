@@ -46,8 +46,8 @@ func TestBrokerSet(t *testing.T) {
 		"group.consumer.migration.policy=Upgrade", "group.consumer.heartbeat.interval.ms=40", "group.consumer.assignors=range")
 	const day = 24 * 60 * 60 * 1000
 	check.Equal(t, "broker", *b, Broker{
-		Transactions:     Transactions{MaxTimeout: 15 * time.Minute, IDExpiration: 7 * day * time.Millisecond, Partitions: 50, SegmentBytes: 100 << 20},
-		Connections:      Connections{Mechanisms: mechanisms, LoginTimeout: 5 * time.Second, FailedLoginDelay: 100 * time.Millisecond, perAddress: math.MaxInt32},
+		Transactions: Transactions{MaxTimeout: 15 * time.Minute, IDExpiration: 7 * day * time.Millisecond, Partitions: 50, SegmentBytes: 100 << 20},
+		Mechanisms:   mechanisms, LoginTimeout: 5 * time.Second, FailedLoginDelay: 100 * time.Millisecond, perAddress: math.MaxInt32,
 		RebalanceLeaders: true,
 		NumPartitions:    12, DefaultReplicationFactor: 3, MaxRequestBytes: 77, FetchMaxBytes: 1024, RetentionGraceMillis: 8,
 		ConnectionMaxIdle: 1500 * time.Millisecond, MaxConnections: 9, ProducerIDExpiration: 2 * time.Second, layers: b.layers,
