@@ -31,9 +31,10 @@ func (s *state) configOf(name string, overrides settings.Overrides) (*partition.
 			DirtyRatio: t.DirtyRatio, Levels: t.Rules.Levels,
 		},
 	}
-	config.Contract.Key = partition.Clause{Depth: partition.Depth(t.KeyValidation), Subject: name + "-key"}
-	config.Contract.Value = partition.Clause{Depth: partition.Depth(t.ValueValidation), Subject: name + "-value"}
-	if len(overrides) == 0 {
+	if len(overrides) > 0 {
+		config.Contract.Key = partition.Clause{Depth: partition.Depth(t.KeyValidation), Subject: name + "-key"}
+		config.Contract.Value = partition.Clause{Depth: partition.Depth(t.ValueValidation), Subject: name + "-value"}
+	} else {
 		s.shared = config
 	}
 	return config, err

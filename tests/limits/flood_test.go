@@ -132,7 +132,8 @@ func TestBombsAreRefusedAndKeepTheirPlaceInLine(t *testing.T) {
 			check.Equal(t, "offset of the next", c.Produced().BaseOffset, end+1)
 		}
 	}
-	expectServedWithin(t, b, budgetMiB)
+	const restMiB = budgetMiB * 3 / 4 // all but the one bomb that may be open at a time
+	expectServedWithin(t, b, restMiB+record.MaxDecompressedBytes>>20)
 }
 
 func TestATopicIsDeletedUnderItsBombs(t *testing.T) {

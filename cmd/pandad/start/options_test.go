@@ -31,7 +31,8 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 		"\ufeffshards: 1\r\nkafka-port: 1\r\nio: epoll\r\ncpus: [0, 2-3]\r\nmemory: 1.5Gi\r\n"+
 			"node.id: 1\r\nnum.partitions: 1\r\nmessage.max.bytes: 2e6\r\ndelete:\r\n  topic.enable: false\r\n")
 	want := broker.Config{
-		Host: "127.0.0.1", AdminPort: 9644, PeerPort: 33145, Shards: 3, IO: "epoll", CPUs: []int{0, 2, 3}, Memory: 3 << 29,
+		Registry: usualRegistry,
+		Host:     "127.0.0.1", AdminPort: 9644, PeerPort: 33145, Shards: 3, IO: "epoll", CPUs: []int{0, 2, 3}, Memory: 3 << 29,
 		Properties: map[string]string{
 			"node.id": "3", "log.cleanup.policy": "delete,delete", "num.partitions": "2",
 			"message.max.bytes": "2000000", "delete.topic.enable": "false",
@@ -93,3 +94,5 @@ func FuzzLoadYAML(f *testing.F) {
 		}
 	})
 }
+
+var usualRegistry = broker.Registry{Serve: true, Port: broker.DefaultRegistryPort, Optional: true}

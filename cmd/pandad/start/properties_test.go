@@ -44,7 +44,8 @@ func TestKafkasFileStartsOnLoopback(t *testing.T) {
 		o, err := loadKafkaFile(t, "--set num.partitions=5", file)
 		check.NoError(t, err)
 		check.Equal(t, "config", o.config, broker.Config{
-			DataDir: "/srv/logs", Host: "127.0.0.1", KafkaPort: 19092, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "localhost:19092", IO: "auto",
+			Registry: usualRegistry,
+			DataDir:  "/srv/logs", Host: "127.0.0.1", KafkaPort: 19092, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "localhost:19092", IO: "auto",
 			Properties: map[string]string{"node.id": "4", "num.partitions": "5", "log.retention.hours": "24"},
 		})
 		check.Equal(t, "notices", o.notices, []string{
@@ -108,7 +109,8 @@ func TestKafkasSecuritySettings(t *testing.T) {
 	o, err := loadKafkaFile(t, "", secureFile)
 	check.NoError(t, err)
 	check.Equal(t, "config", o.config, broker.Config{
-		Host: "0.0.0.0", KafkaPort: 1, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "kafka.example:11", IO: "auto",
+		Registry: usualRegistry,
+		Host:     "0.0.0.0", KafkaPort: 1, AdminPort: 9644, PeerPort: 33145, AdvertisedAddr: "kafka.example:11", IO: "auto",
 		Protocol: "SASL_SSL", Listeners: []string{"CERTS=SSL://192.0.2.1:3/certs.example:13", "OPEN=PLAINTEXT://127.0.0.1:4"},
 		TLSCert: "/own.pem", TLSKey: "/own.pem", TLSCA: "/ca.pem", ClientCA: "/ca.pem",
 		OAuth: auth.OAuth{Keys: "/keys.json", Issuer: "https://issuer.example", Audience: "kafka", Claim: "email"},
