@@ -31,10 +31,11 @@ func (s *state) configOf(name string, overrides settings.Overrides) (*partition.
 			DirtyRatio: t.DirtyRatio, Levels: t.Rules.Levels,
 		},
 	}
-	if len(overrides) > 0 {
+	if t.KeyValidation+t.ValueValidation > 0 {
 		config.Contract.Key = partition.Clause{Depth: partition.Depth(t.KeyValidation), Subject: name + "-key"}
 		config.Contract.Value = partition.Clause{Depth: partition.Depth(t.ValueValidation), Subject: name + "-value"}
-	} else {
+	}
+	if len(overrides) == 0 {
 		s.shared = config
 	}
 	return config, err
